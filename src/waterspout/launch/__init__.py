@@ -1,0 +1,1 @@
+"""Starts and stops workers: in this process, as local processes, or on Ray."""

@@ -1,0 +1,1 @@
+"""What users write against: components, tuples, groupings, state, the topology and its checks."""

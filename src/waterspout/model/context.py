@@ -1,0 +1,64 @@
+"""`self.context`: what a task knows about its place in the run."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from waterspout.model.groupings import Input
+from waterspout.model.state import Store
+
+
+class Context(Protocol):
+    """Available from `open` or `prepare` on."""
+
+    topology: str
+    """The topology's own name."""
+    component: str
+    components: Sequence[str]
+    """The names of all components."""
+    task: int
+    """This task's id, unique in the topology."""
+    task_index: int
+    """This task's place among its component's tasks, from 0."""
+    task_count: int
+    worker: int
+    """The index of the worker that runs this task, from 0."""
+    config: Mapping[str, Any]
+    inputs: Sequence[Input]
+    message_timeout: float
+    run_name: str | None
+    """The name that state is kept under, or None in a temporary run."""
+    folder: Path | None
+    """A named run's private folder, for results that should live and die with its checkpoints."""
+    lineage: str
+    """Drawn at every fresh start, and the same through all resumes."""
+    incarnation: int
+    """Grows at every start and recovery of a lineage: a fencing token."""
+    restored_epoch: int
+    """The checkpoint that this incarnation started from, or 0."""
+    key_groups: range
+    """The key groups that a fields grouping sends to this task."""
+
+    def tasks_of(self, component: str) -> list[int]:
+        """The task ids of a component, in order."""
+
+    def now(self) -> float:
+        """Seconds since the epoch. In `waterspout.testing` this is the fake clock."""
+
+    def batch_hint(self) -> int:
+        """How many rows the subscribers can take in one go without stalling checkpoints.
+
+        A source that emits frames should size them by this. It starts small and follows their measured speed.
+        """
+
+    def keep(self, name: str, store: Store) -> None:
+        """Restore `store` from the last checkpoint and include it in the next ones. Call it in `prepare`."""
+
+    def wake(self) -> None:
+        """Have `tick` or `next_tuple` called as soon as possible. This alone may be called from any thread."""
+
+    def count(self, name: str, amount: float = 1) -> None:
+        """Add to a counter shown in `status`, the UI and `/metrics`. It starts from 0 with each incarnation."""
+
+    def gauge(self, name: str, value: float) -> None:
+        """Set a figure that is shown summed over tasks. A spout's gauge `lag` is its source lag."""

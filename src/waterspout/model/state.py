@@ -1,0 +1,150 @@
+"""State that is checkpointed piece by piece and follows its keys: `self.keyed`, and stores of one's own."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, MutableMapping
+from datetime import date, datetime
+from typing import Any, Protocol
+
+KEY_GROUPS = 1024
+
+_MISSING: Any = object()
+_IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes, date, datetime})
+
+
+class Store(Protocol):
+    """Keyed state with its own layout, such as columns. Hand it to `context.keep` in `prepare`."""
+
+    def snapshot(self, full: bool) -> Any:
+        """Return what changed since the last call, or None if nothing did. With `full`, return everything.
+
+        The piece is pickled at once, so it may share memory with the store.
+        """
+
+    def restore(self, piece: Any, groups: range | None) -> None:
+        """Apply a piece. Those of one task come oldest first.
+
+        After a change of task count the pieces of several tasks come, and `groups` is given: keep only
+        the keys whose `key_group` is in it.
+        """
+
+
+class Keyed(MutableMapping[Any, Any]):
+    """`self.keyed`: a mapping that knows which entries changed.
+
+    A mutable value counts as changed whenever it is read, since the caller may change it in place.
+    """
+
+    def __init__(self, admit: Callable[[Any], None], key_group: Callable[[Any], int]) -> None:
+        self._admit = admit
+        self._key_group = key_group
+        self._entries: dict[Any, Any] = {}
+        self._changed: set[Any] = set()
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        value = self._entries.get(key, _MISSING)
+        if value is _MISSING:
+            return default
+        if type(value) not in _IMMUTABLE:
+            self._changed.add(key)
+        return value
+
+    def __getitem__(self, key: Any) -> Any:
+        value = self._entries[key]
+        if type(value) not in _IMMUTABLE:
+            self._changed.add(key)
+        return value
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if key not in self._entries:
+            self._admit(key)
+        self._entries[key] = value
+        self._changed.add(key)
+
+    def __delitem__(self, key: Any) -> None:
+        del self._entries[key]
+        self._changed.add(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._entries
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return f"Keyed({self._entries!r})"
+
+    def clear(self) -> None:
+        for key in list(self._entries):
+            del self[key]
+
+    def expire(self) -> None:
+        """Drop the entries whose time is up. Without an expiry there are none."""
+
+    def snapshot(self, full: bool) -> Any:
+        changed, self._changed = self._changed, set()
+        entries = self._entries
+        if full:
+            return (entries, []) if entries else None
+        if not changed:
+            return None
+        return {key: entries[key] for key in changed if key in entries}, [key for key in changed if key not in entries]
+
+    def restore(self, piece: Any, groups: range | None) -> None:
+        entries, deleted = piece[:2]
+        if groups is not None:
+            entries = {key: value for key, value in entries.items() if self._key_group(key) in groups}
+        self._entries.update(entries)
+        for key in deleted:
+            self._entries.pop(key, None)
+
+
+class ExpiringKeyed(Keyed):
+    """A `Keyed` that drops an entry some time after it last changed."""
+
+    def __init__(
+        self, admit: Callable[[Any], None], key_group: Callable[[Any], int], seconds: float, now: Callable[[], float]
+    ) -> None:
+        super().__init__(admit, key_group)
+        self._seconds = seconds
+        self._now = now
+        self._changed_at: OrderedDict[Any, float] = OrderedDict()
+        self._unsaved: set[Any] = set()
+        self._in_order = True
+
+    def expire(self) -> None:
+        if not self._in_order:
+            self._changed_at = OrderedDict(sorted(self._changed_at.items(), key=lambda item: item[1]))
+            self._in_order = True
+        now = self._stamp_changes()
+        while self._changed_at:
+            key, changed_at = next(iter(self._changed_at.items()))
+            if changed_at + self._seconds > now:
+                break
+            del self._changed_at[key]
+            self._entries.pop(key, None)
+            self._unsaved.add(key)
+
+    def snapshot(self, full: bool) -> Any:
+        self._stamp_changes()
+        self._changed, self._unsaved = self._unsaved, set()
+        piece = super().snapshot(full)
+        return piece and (*piece, [self._changed_at[key] for key in piece[0]])
+
+    def restore(self, piece: Any, groups: range | None) -> None:
+        super().restore(piece, groups)
+        # State that was saved before the bolt had an expiry starts its time now.
+        times = piece[2] if len(piece) > 2 else [self._now()] * len(piece[0])
+        self._changed_at.update((key, time) for key, time in zip(piece[0], times, strict=True) if key in self._entries)
+        self._in_order = False
+
+    def _stamp_changes(self) -> float:
+        now = self._now()
+        for key in self._changed:
+            self._changed_at[key] = now
+            self._changed_at.move_to_end(key)
+        self._unsaved |= self._changed
+        self._changed.clear()
+        return now
