@@ -43,6 +43,7 @@ class Component:
     """Attributes that hooks change and that may be lost at a restart. Base classes' lists count too."""
 
     _runtime: Any = _NotRunning()
+    _kept_state: dict[Any, Any]
 
     @cached_property
     def context(self) -> Context:
@@ -59,16 +60,16 @@ class Component:
     def state(self) -> dict[Any, Any]:
         """A dict that belongs to this task. It is stored whole at a checkpoint, so keep it small."""
         try:
-            state: dict[Any, Any] = self._kept_state
+            return self._kept_state
         except AttributeError:
-            state = self._kept_state = {}
-        return state
+            self._kept_state = {}
+            return self._kept_state
 
     @state.setter
     def state(self, value: dict[Any, Any]) -> None:
         if not isinstance(value, dict):
             raise TypeError(f"self.state is the task's kept dict, so it can't be {value!r}. Use another attribute.")
-        self._kept_state: dict[Any, Any] = value
+        self._kept_state = value
 
     def rescale_state(self, states: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
         """Return this task's `state` from those of all the old tasks, after the task count has changed.
@@ -119,7 +120,7 @@ class Spout(Component):
         """The topology is paused or stopping. Acks and fails go on."""
 
     def close(self) -> None:
-        """Runs once at a clean end. After a crash it doesn't."""
+        """Runs once at a clean end. After a crash it may not."""
 
     def emit(
         self,
@@ -201,7 +202,7 @@ class Bolt(Component):
         """All input is over. It may emit. A stop is no end of input, and a rerun calls it again."""
 
     def cleanup(self) -> None:
-        """Runs once at a clean end. After a crash it doesn't."""
+        """Runs once at a clean end. After a crash it may not."""
 
     def emit(
         self,

@@ -17,7 +17,7 @@ class Store(Protocol):
     def snapshot(self, full: bool) -> Any:
         """Return what changed since the last call, or None if nothing did. With `full`, return everything.
 
-        The piece is pickled at once, so it may share memory with the store.
+        The piece is pickled at once, so it may share memory with the store. A temporary run never calls this.
         """
 
     def restore(self, piece: Any, groups: range | None) -> None:
@@ -83,6 +83,10 @@ class Keyed(MutableMapping[Any, Any]):
     def expire(self) -> None:
         """Drop the entries whose time is up. Without an expiry there are none."""
 
+    def forget_changes(self) -> None:
+        """Takes the place of `snapshot` in a run that stores nothing."""
+        self._changed.clear()
+
     def snapshot(self, full: bool) -> Any:
         changed, self._changed = self._changed, set()
         entries = self._entries
@@ -126,6 +130,10 @@ class ExpiringKeyed(Keyed):
             del self._changed_at[key]
             self._entries.pop(key, None)
             self._unsaved.add(key)
+
+    def forget_changes(self) -> None:
+        self._stamp_changes()
+        self._unsaved.clear()
 
     def snapshot(self, full: bool) -> Any:
         self._stamp_changes()

@@ -1,0 +1,3 @@
+from waterspout.cli import main
+
+main()

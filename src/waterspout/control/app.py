@@ -1,0 +1,54 @@
+"""Loads the topology of an app file."""
+
+import sys
+from collections.abc import Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from types import ModuleType
+
+from waterspout.model.errors import WaterspoutError
+from waterspout.model.graph import Graph
+
+_loading = ContextVar("loading", default=False)
+
+
+class _Offered(BaseException):
+    """Carries the topology out of a file that calls `run` by itself."""
+
+
+def offer(graph: Graph) -> None:
+    """While a command loads an app, `topology.run()` hands the topology to that command instead of running it."""
+    if _loading.get():
+        raise _Offered(graph)
+
+
+def load_app(path: Path, arguments: Sequence[str] = ()) -> Graph:
+    """Runs the file as Python would, but with a `__name__` other than "__main__"."""
+    from waterspout.runtime import failures
+    from waterspout.runtime.pickling import APP_MODULE
+
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise WaterspoutError(f"Can't read {path}: {error.strerror}.") from None
+    sys.argv = [str(path), *arguments]
+    sys.path.insert(0, str(path.resolve().parent))
+    # Dataclasses look their module up while they are made. Afterwards it must be gone, so that it is pickled by value.
+    module = sys.modules[APP_MODULE] = ModuleType(APP_MODULE)
+    module.__file__ = str(path.absolute())
+    token = _loading.set(True)
+    try:
+        exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
+    except _Offered as offered:
+        graph: Graph = offered.args[0]
+        return graph
+    except Exception as error:
+        raise WaterspoutError(failures.explain(error)) from None
+    finally:
+        _loading.reset(token)
+        del sys.modules[APP_MODULE]
+    if not isinstance(topology := vars(module).get("topology"), Graph):
+        others = [name for name, value in vars(module).items() if isinstance(value, Graph)]
+        fix = f"Rename `{others[0]}`." if others else 'Add one at its top level: topology = Topology("name").'
+        raise WaterspoutError(f"{path} has no Topology called `topology`. {fix}")
+    return topology

@@ -1,0 +1,105 @@
+"""Credit between a pair of executors.
+
+A sender may have a window of rows and bytes in flight. It sends first and waits afterwards, so a flush or a
+barrier never waits for credit, and what is in flight exceeds the window by one batch at most. The receiver sizes
+the windows to hold about 100 ms of its work in all, which bounds memory and the time that a barrier queues.
+"""
+
+from dataclasses import dataclass
+from sys import getsizeof
+from typing import Any
+
+from waterspout.core.messages import Credit
+
+QUEUED_WORK_SECONDS = 0.1
+QUEUED_BYTES = 16 * 2**20
+_MOST_ROWS = 4_000_000
+_GROWTH = 16
+# A call on a frame may cost much the same whatever its size. Ever smaller frames would only make that worse.
+_LEAST_FRAME_ROWS = 8192
+
+
+@dataclass
+class Window:
+    """The sender's view of one pair."""
+
+    rows: int
+    size_bytes: int
+    rows_in_flight: int = 0
+    bytes_in_flight: int = 0
+
+    @classmethod
+    def initial(cls, senders: int, takes_frames: bool) -> "Window":
+        return cls(_LEAST_FRAME_ROWS if takes_frames else 32, max(2**18, QUEUED_BYTES // senders))
+
+    @property
+    def overdrawn(self) -> bool:
+        return self.rows_in_flight > self.rows or self.bytes_in_flight > self.size_bytes
+
+    def spend(self, rows: int, size_bytes: int) -> None:
+        self.rows_in_flight += rows
+        self.bytes_in_flight += size_bytes
+
+    def refund(self, credit: Credit) -> None:
+        self.spend(-credit.rows, -credit.size_bytes)
+        self.rows = credit.window_rows
+
+
+class Pace:
+    """The receiver's side: measures its speed and decides on credits."""
+
+    def __init__(self, executor: int, senders: list[int], takes_frames: bool) -> None:
+        self._executor = executor
+        self._takes_frames = takes_frames
+        # Here "in flight" is what has been processed but not yet credited.
+        self._windows = {sender: Window.initial(len(senders), takes_frames) for sender in senders}
+        self._rows = self._seconds = self._blocked_seconds = 0.0
+
+    def measure(self, rows: int, seconds: float, blocked_seconds: float) -> None:
+        """`seconds` includes the time blocked by subscribers, so a slow bolt shrinks every window upstream."""
+        fade = QUEUED_WORK_SECONDS / (QUEUED_WORK_SECONDS + seconds) * 0.9
+        self._rows = self._rows * fade + rows
+        self._seconds = self._seconds * fade + seconds
+        self._blocked_seconds = self._blocked_seconds * fade + blocked_seconds
+
+    def rows_in(self, seconds: float) -> int:
+        """How many rows take about this long."""
+        return self._rows_in(seconds, self._seconds) if self._rows else 1
+
+    def credit(self, sender: int, rows: int, size_bytes: int) -> Credit | None:
+        """Notes a processed parcel. Credits are held back until they amount to something."""
+        window = self._windows[sender]
+        window.spend(rows, size_bytes)
+        wanted = self.rows_in(QUEUED_WORK_SECONDS) // len(self._windows)
+        if self._takes_frames:
+            wanted = max(wanted, min(_LEAST_FRAME_ROWS, self._rows_in(QUEUED_WORK_SECONDS, self._blocked_seconds)))
+        wanted = max(1, min(wanted, window.rows * _GROWTH))
+        small = window.rows_in_flight * 4 < window.rows and window.bytes_in_flight * 4 < window.size_bytes
+        if small and window.rows / 2 <= wanted <= window.rows * 2:
+            return None
+        credit = Credit(self._executor, window.rows_in_flight, window.bytes_in_flight, wanted)
+        window.refund(credit)
+        return credit
+
+    def fill(self, queued_rows: int, queued_bytes: int) -> float:
+        """How full a queue of this size is, from 0 to 1."""
+        rows = queued_rows / sum(window.rows for window in self._windows.values())
+        return min(1.0, max(rows, queued_bytes / sum(window.size_bytes for window in self._windows.values())))
+
+    def _rows_in(self, seconds: float, measured_seconds: float) -> int:
+        return max(1, int(min(_MOST_ROWS, self._rows * seconds / max(measured_seconds, 1e-12))))
+
+
+def bytes_per_row(rows: list[tuple[Any, ...]]) -> int:
+    """An estimate from a few rows."""
+    sample = rows[:: len(rows) // 4 + 1]
+    return sum(_size(row, depth=3) for row in sample) // len(sample)
+
+
+def _size(value: Any, depth: int) -> int:
+    size = getsizeof(value)
+    if depth and isinstance(value, tuple | list | dict) and value:
+        parts = list(value.values()) if isinstance(value, dict) else value
+        sample = parts[:: len(parts) // 16 + 1]
+        size += sum(_size(part, depth - 1) for part in sample) * len(parts) // len(sample)
+    return size

@@ -1,0 +1,342 @@
+"""A running bolt: its emits, its keyed state, and the anchoring and acking of its inputs."""
+
+from __future__ import annotations
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
+
+from waterspout.core import anchors as anchoring
+from waterspout.core.anchors import Anchor, Ticket
+from waterspout.core.keys import key_group
+from waterspout.core.messages import Tally
+from waterspout.core.routing import key_getter
+from waterspout.model.components import Bolt, Transactional
+from waterspout.model.errors import Failed, WaterspoutError
+from waterspout.model.groupings import Grouping
+from waterspout.model.state import ExpiringKeyed, Keyed
+from waterspout.model.streams import DEFAULT_STREAM
+from waterspout.model.tuples import Meta, Tuple
+from waterspout.runtime import failures
+from waterspout.runtime.keeper import Inheritance
+from waterspout.runtime.outbox import Counts, Outbox
+from waterspout.runtime.task import Task
+
+if TYPE_CHECKING:
+    from waterspout.runtime.executor import Executor
+
+MOST_HELD_INPUTS = 1_000_000
+_KEYED = "keyed"
+
+
+class BoltOutbox(Outbox):
+    """Also carries acks and fails. An ack never leaves before the rows that were emitted ahead of it."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.anchor: Anchor | None = None
+        """What a plain emit anchors to."""
+        self.acked: list[Ticket] = []
+        self.failed: list[tuple[str, Anchor]] = []
+        self.extended: list[Anchor] = []
+        self.needs_checkpoint: Callable[[], bool] = bool
+        self._acks_due = 0
+        plan = self._placement.plan
+        self._bolt = self._placement.seats[self._executor].component
+        spouts = [seat for seat in self._placement.spouts() if self._bolt in plan.downstream(seat.component)]
+        self._spout_tasks = [task for seat in spouts for task in seat.tasks]
+
+    def flush(self) -> Any:
+        with self.lock:
+            self._acks_due = len(self.acked)
+            return super().flush()
+
+    def _tally(self, counts: Counts) -> None:
+        if self._acks_due:
+            counts.append((self._bolt, -1, anchoring.redeem(_take(self.acked, self._acks_due))))
+        if not (counts or self.failed or self.extended):
+            return
+        tallies: dict[int, Tally] = {}
+
+        def split(roots: array[int]) -> Iterator[tuple[Tally, array[int]]]:
+            for task, part in anchoring.by_spout_task(roots, self._spout_tasks):
+                yield tallies.setdefault(task, Tally(task, needs_checkpoint=self.needs_checkpoint())), part
+
+        for bolt, change, roots in counts:
+            for tally, part in split(roots):
+                tally.counts.append((bolt, change, part))
+        by_reason = defaultdict(list)
+        for reason, anchor in _take(self.failed, len(self.failed)):
+            by_reason[reason].append(anchor)
+        for reason, failed in by_reason.items():
+            for tally, part in split(anchoring.deliveries(failed)):
+                tally.failures.append((reason, part))
+        if self.extended:
+            for tally, part in split(anchoring.deliveries(_take(self.extended, len(self.extended)))):
+                tally.extended.append(part)
+        for task, tally in tallies.items():
+            self._host.send(self._executor, self._placement.seat_of[task].executor, tally)
+
+
+class BoltTask(Task[Bolt, BoltOutbox]):
+    outbox_type = BoltOutbox
+
+    def __init__(self, executor: Executor[Any], task: int) -> None:
+        super().__init__(executor, task)
+        self.outbox.needs_checkpoint = self._needs_checkpoint
+        self.keyed: Keyed | None = None
+        self.restored_inputs: list[tuple[Meta, Any]] = []
+        """Rows and frames that were held at the restored checkpoint."""
+        self.emit = self._compile_emit()
+        if type(self.component).emit is Bolt.emit:
+            vars(self.component)["emit"] = self.emit
+        self._held: dict[int, Any] = {}
+        """Un-acked inputs that no spout would replay."""
+        self._key_edges = {
+            (edge.source, edge.stream): edge for edge in self.plan.inputs if edge.grouping is Grouping.FIELDS
+        }
+        self._key_getters: dict[type, Callable[[Any], Any]] = {}
+        self._batch_keys: tuple[Any, set[Any]] = None, set()
+
+    def execute_all(
+        self, inputs: Iterable[Any], anchors: list[Any] | None, tickets: list[Any] | None, at: float
+    ) -> None:
+        """Executes tuples, or frames, that arrived at time `at`."""
+        outbox, execute = self.outbox, self.component.execute
+        if self.settings.debug:
+            inputs = map(self._logged, inputs)
+        if not self.component.auto_ack:
+            inputs, tickets = map(self._hold, inputs, tickets or repeat(None), repeat(at)), None
+        remaining: Iterator[Any] = iter(inputs) if tickets is None else zip(inputs, anchors or (), tickets, strict=True)
+        ack, ticket = outbox.acked.append, None
+        outbox.plain_width = -1
+        while True:
+            try:
+                if tickets is None:
+                    for self.current in remaining:
+                        execute(self.current)
+                else:
+                    for self.current, outbox.anchor, ticket in remaining:
+                        execute(self.current)
+                        ack(ticket)
+                break
+            except Failed as failure:
+                self.fail(self.current, str(failure))
+            except Exception as error:
+                if self.component.on_error != "skip":
+                    raise
+                self._skip(error)
+                if ticket is not None:
+                    ack(ticket)
+        self.current = outbox.anchor = None
+        outbox.plain_width = -1
+
+    def emit_batch(self, frame: Any, anchors: Iterable[Any] | None, stream: str, to: int | None) -> None:
+        self._emit_frame(frame, self.outbox.anchor if anchors is None else self._anchor_to(anchors), stream, to)
+
+    def ack(self, held: Any) -> None:
+        if not self.component.auto_ack and (hold := self._release(held)):
+            ticket, received_at = hold
+            if ticket is not None:
+                self.outbox.acked.append(ticket)
+            stats = self.stats
+            stats.acked += 1 if isinstance(held, Tuple) else len(held)
+            if len(stats.latencies) < 8 or not stats.acked % 64:
+                stats.sample("process", self.host.clock() - received_at, 1)
+
+    def fail(self, held: Any, reason: str) -> None:
+        if self.component.auto_ack:
+            anchor = self._anchor_to([held])
+        elif hold := self._release(held):
+            anchor = None if hold[0] is None else anchoring.anchor_of(hold[0])
+        else:
+            return
+        self.stats.failed += 1 if isinstance(held, Tuple) else len(held)
+        reason = f"failed in {self.plan.name!r}" + f": {reason}" * bool(reason)
+        if anchor is None:
+            self._dead_letter_all(held, reason)
+        else:
+            self.outbox.failed.append((reason, anchor))
+
+    def extend_timeout(self, held: Any) -> None:
+        if (anchor := self._anchor_to([held])) is not None:
+            self.outbox.extended.append(anchor)
+            self.outbox.set_timer()
+
+    def open_keyed(self) -> Keyed:
+        if not self._key_edges:
+            source = self.plan.inputs[0]
+            raise WaterspoutError(
+                f"self.keyed needs a fields grouping, such as .fields({source.source!r}, {source.fields[0]!r}). "
+                "For state that belongs to the task, use self.state."
+            )
+        if (seconds := self.component.keyed_expiry) is None:
+            self.keyed = Keyed(self._admit, key_group)
+        else:
+            self.keyed = ExpiringKeyed(self._admit, key_group, seconds, self.host.wall_clock)
+        self.context.keep(_KEYED, self.keyed)
+        return self.keyed
+
+    def snapshot(self, epoch: int) -> Any:
+        if self.keyed is not None:
+            self.keyed.expire()
+            if self.keeper is None:
+                self.keyed.forget_changes()
+        return super().snapshot(epoch)
+
+    def _needs_checkpoint(self) -> bool:
+        if (self.dead_letters and self.keeper) or isinstance(self.component, Transactional):
+            return True
+        return self.keeper is not None and (self.touches_state or self.keeper.has_stores)
+
+    def _in_flight(self) -> dict[str, Any]:
+        held = self._held.values()
+        return {"held": [(tuple(one.meta), tuple(one) if isinstance(one, Tuple) else one) for one in held]}
+
+    def _take_up(self, inheritance: Inheritance) -> None:
+        if self.keeper and _KEYED in self.keeper.stored_names:
+            vars(self.component)["keyed"] = self.open_keyed()
+        inputs = {(edge.source, edge.stream) for edge in self.plan.inputs}
+        for index, part in inheritance.parts.items():
+            for meta, data in ((Meta(*meta), data) for meta, data in part.get("held", ())):
+                if meta[:2] not in inputs:
+                    raise WaterspoutError(f"It held tuples from {meta.component!r}, which it no longer subscribes to.")
+                if inheritance.rescaled and meta[:2] in self._key_edges:
+                    data = self._own_part(meta, data)
+                elif index % self.context.task_count != self.context.task_index:
+                    continue
+                if len(data):
+                    self.restored_inputs.append((meta, data))
+
+    def _own_part(self, meta: Meta, data: Any) -> Any:
+        edge, groups = self._key_edges[meta[:2]], self.context.key_groups
+        if isinstance(data, tuple):
+            return data if key_group(key_getter(edge)(data)) in groups else ()
+        from waterspout.core.key_columns import key_groups, key_hashes
+
+        found = key_groups(key_hashes(data, edge.keys))
+        return data.filter((found >= groups.start) & (found < groups.stop))
+
+    def _admit(self, key: Any) -> None:
+        """Lets `keyed` create an entry only where the key's future tuples will find it."""
+        current = self.current
+        if (key_of := self._key_getters.get(type(current))) and key_of(current) == key:
+            return
+        if current is None or (edge := self._key_edges.get(current.meta[:2])) is None:
+            raise WaterspoutError(
+                f"self.keyed can get a new key such as {key!r:.100} only in `execute`, for a fields-grouped input. "
+                "For anything else use self.state."
+            )
+        if isinstance(current, Tuple):
+            own_key = self._key_getters.setdefault(type(current), key_getter(edge))(current)
+            if own_key == key or own_key is key:
+                key_group(key)  # Refuses a key that could not follow a rescale.
+                return
+            expected = f"this tuple's is {own_key!r:.100}"
+        else:
+            if self._batch_keys[0] is not current:
+                keys = current.select(edge.keys)
+                self._batch_keys = current, set(keys.to_series() if len(edge.keys) == 1 else keys.iter_rows())
+            if key in self._batch_keys[1]:
+                return
+            expected = "this batch has no such key"
+        raise WaterspoutError(
+            f"self.keyed can't get the new key {key!r:.100}: it is keyed by ({', '.join(edge.keys)}), and {expected}. "
+            "Nest other keys inside the value, or group by them."
+        )
+
+    def _hold(self, held: Any, ticket: Ticket | None, received_at: float) -> Any:
+        held._hold = ticket, received_at
+        if ticket is None and self.keeper:
+            self._held[id(held)] = held
+            if len(self._held) > MOST_HELD_INPUTS:
+                raise WaterspoutError(
+                    f"It holds over {MOST_HELD_INPUTS:,} inputs, which every checkpoint must store. "
+                    "With auto_ack = False, call self.ack(tup) or self.fail(tup) for each input."
+                )
+        return held
+
+    def _release(self, held: Any) -> tuple[Ticket | None, float] | None:
+        try:
+            hold: tuple[Ticket | None, float] | None = held._hold
+        except AttributeError:
+            raise WaterspoutError(f"ack and fail take an input as `execute` got it, not {held!r:.100}.") from None
+        held._hold = None
+        self._held.pop(id(held), None)
+        return hold
+
+    def _anchor_to(self, inputs: Iterable[Any]) -> Anchor | None:
+        if hasattr(type(inputs), "meta") or not isinstance(inputs, Iterable):
+            raise WaterspoutError("anchors takes a list of inputs: anchors=[tup].")
+        anchors = []
+        for held in inputs:
+            if self.component.auto_ack and held is self.current:
+                anchor = self.outbox.anchor
+            elif hold := getattr(held, "_hold", None):
+                anchor = None if hold[0] is None else anchoring.anchor_of(hold[0])
+            else:
+                raise WaterspoutError(
+                    f"{held!r:.100} is no input that this task still holds. Ack an input after its last use; "
+                    "to hold it past `execute`, set auto_ack = False."
+                )
+            if anchor is not None:
+                anchors.append(anchor)
+        return anchoring.joined(anchors)
+
+    def _skip(self, error: Exception) -> None:
+        current = self.current
+        details = "" if self.is_quiet else f"{failures.describe(current)}\n{failures.explain(error)}"
+        self._dead_letter_all(current, f"{type(error).__name__}: {error}", details)
+        self.stats.failed += 1 if isinstance(current, Tuple) else len(current)
+        # A dead letter is the end of the matter: a replay would only raise again.
+        if not self.component.auto_ack and (hold := self._release(current)) and hold[0] is not None:
+            self.outbox.acked.append(hold[0])
+
+    def _dead_letter_all(self, held: Any, reason: str, details: str = "") -> None:
+        for value in [held] if isinstance(held, Tuple) else held.iter_rows(named=True):
+            self.dead_letter(value, reason, details)
+
+    def _logged(self, received: Any) -> Any:
+        self.log.debug("execute from %r: %r", received.meta.component, received)
+        return received
+
+    def _compile_emit(self) -> Callable[..., Any]:
+        outbox = self.outbox
+        rows, row_anchors = outbox.rows, outbox.anchors
+
+        def emit_any(
+            values: tuple[Any, ...],
+            *,
+            stream: str = DEFAULT_STREAM,
+            anchors: Iterable[Any] | None = None,
+            to: int | None = None,
+            return_tasks: bool = False,
+        ) -> Any:
+            if anchors is None:
+                return self._emit(values, outbox.anchor, stream, to, return_tasks)
+            try:
+                return self._emit(values, self._anchor_to(anchors), stream, to, return_tasks)
+            finally:
+                outbox.plain_width = -1
+
+        def emit(*values: Any, **options: Any) -> Any:
+            if options or len(values) != outbox.plain_width:
+                return emit_any(values, **options)
+            if outbox.tracked:
+                row_anchors.append(outbox.anchor)
+            rows.append(values)
+            if len(rows) >= outbox.limit:
+                outbox.spill()
+            return None
+
+        emit_any.__qualname__ = "Bolt.emit"
+        return emit
+
+
+def _take(items: list[Any], count: int) -> list[Any]:
+    """Removes the first items of a list that another thread may be appending to."""
+    taken = items[:count]
+    del items[:count]
+    return taken

@@ -1,0 +1,87 @@
+"""Pickles programs, tuples and state.
+
+Workers never import the app's own file, so its classes travel by value, once, with the program. After that they are
+referred to by name. That keeps tuples small, and lets stored objects meet the new code of their class on a resume.
+"""
+
+import io
+import pickle
+import sys
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+import cloudpickle
+
+from waterspout.model.errors import StateError
+from waterspout.model.plan import Program
+
+APP_MODULE = "__waterspout_app__"
+"""The `__name__` of an app file that the command line loads."""
+
+_app_definitions: dict[str, Any] = {}
+
+
+class _ProgramPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.definitions: dict[str, Any] = {}
+
+    def reducer_override(self, obj: Any) -> Any:
+        if _is_app_definition(obj):
+            self.definitions[obj.__qualname__] = obj
+        return super().reducer_override(obj)
+
+
+class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        if _is_app_definition(obj) and _lookup(obj.__qualname__) is obj:
+            return app_definition, (obj.__qualname__,)
+        return super().reducer_override(obj)
+
+
+def dump_program(program: Program) -> bytes:
+    file = io.BytesIO()
+    pickler = _ProgramPickler(file)
+    pickler.dump(program)
+    pickler.dump(dict(pickler.definitions))
+    return file.getvalue()
+
+
+def load_program(data: bytes) -> Program:
+    unpickler = pickle.Unpickler(io.BytesIO(data))
+    program: Program = unpickler.load()
+    _app_definitions.update(unpickler.load())
+    return program
+
+
+def dumps(value: Any) -> bytes:
+    file = io.BytesIO()
+    _ValuePickler(file).dump(value)
+    return file.getvalue()
+
+
+def load_each(data: bytes) -> Iterator[Any]:
+    """The values of pickles that lie end to end."""
+    file = io.BytesIO(data)
+    while file.tell() < len(data):
+        yield pickle.load(file)
+
+
+def app_definition(name: str) -> Any:
+    """Checkpoints refer to this function by name."""
+    if (definition := _lookup(name)) is None:
+        raise StateError(f"The checkpoint holds an object of {name}, which no component uses any more. Put it back.")
+    return definition
+
+
+def _lookup(name: str) -> Any:
+    return _app_definitions.get(name) or getattr(sys.modules["__main__"], name, None)
+
+
+def _is_app_definition(obj: Any) -> bool:
+    return (
+        isinstance(obj, type | FunctionType)
+        and obj.__module__ in ("__main__", APP_MODULE)
+        and "<" not in obj.__qualname__
+    )

@@ -1,0 +1,226 @@
+"""A running spout: its emits, its tuple trees and what it hears of them."""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import Callable, Generator
+from math import inf
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any
+
+from waterspout.core.messages import Tally
+from waterspout.model.components import Spout, Transactional
+from waterspout.model.streams import DEFAULT_STREAM
+from waterspout.runtime.dispatch import Run
+from waterspout.runtime.keeper import Inheritance
+from waterspout.runtime.outbox import Counts, Outbox
+from waterspout.runtime.task import Task
+
+if TYPE_CHECKING:
+    from waterspout.core.trees import Ledger
+    from waterspout.runtime.executor import Executor
+
+_BURST_EMITS = 4096
+
+
+class SpoutOutbox(Outbox):
+    """Turns ids into trees as it flushes. Its lock guards the ledger."""
+
+    ledger: Ledger | None = None
+    has_news = False
+    emits = 0
+
+    def pending(self) -> int:
+        """Trees that are open, or will be at the next flush."""
+        with self.lock:
+            waiting = len(self.anchors) + sum(len(run.anchors or ()) for run in self._sealed)
+            return waiting + (self.ledger.open_count if self.ledger else 0)
+
+    def open_trees(self, ids: list[Any]) -> list[int]:
+        with self.lock:
+            if self.ledger is None:
+                from waterspout.core.trees import Ledger
+
+                plan = self._placement.plan
+                bolts = plan.downstream(self._placement.seats[self._executor].component)
+                self.ledger = Ledger(self._dispatcher.task, bolts, plan.settings.message_timeout)
+            self.has_news = True
+            return self.ledger.open(ids, self._host.clock())
+
+    def apply(self, tally: Tally) -> None:
+        with self.lock:
+            assert self.ledger is not None
+            self.ledger.apply(tally, self._host.clock())
+            self.has_news = True
+
+    def _anchored(self, run: Run) -> Run:
+        return run._replace(anchors=self.open_trees(run.anchors or []))
+
+    def _tally(self, counts: Counts) -> None:
+        if counts:
+            self.apply(Tally(self._dispatcher.task, counts))
+
+
+class SpoutTask(Task[Spout, SpoutOutbox]):
+    outbox_type = SpoutOutbox
+
+    def __init__(self, executor: Executor[Any], task: int) -> None:
+        super().__init__(executor, task)
+        self.is_done = False
+        self.interrupted = False
+        """Set by any thread to end a burst of `next_tuple` calls."""
+        self.idle_since: float | None = None
+        self.due_at = -inf
+        self.emit = self._compile_emit()
+        if type(self.component).emit is Spout.emit:
+            vars(self.component)["emit"] = self.emit
+        self._generator: Generator[Any, None, None] | None = None
+        self._to_ack: deque[list[Any]] = deque()
+        self._to_fail: deque[tuple[str, list[Any]]] = deque()
+        self._uncovered: list[Any] = []
+        """Ids whose trees are complete, and whose acks wait for the next barrier's checkpoint."""
+        self._covered: dict[int, list[Any]] = {}
+
+    @property
+    def takes_barriers_anywhere(self) -> bool:
+        return not isinstance(self.component, Transactional) and not (self.keeper and self.touches_state)
+
+    @property
+    def starts_over(self) -> bool:
+        has_position = self.touches_state and bool(self.component.state)
+        return bool(self.keeper and self.stats.emitted) and not (
+            has_position or self.outbox.ledger or self.component.live
+        )
+
+    @property
+    def next_timeout_at(self) -> float:
+        ledger = self.outbox.ledger
+        return ledger.next_deadline if ledger and ledger.open_count else inf
+
+    def untold(self) -> int:
+        """How many ids have yet to hear `ack` or `fail`."""
+        return self.outbox.pending() + len(self._uncovered) + sum(map(len, self._covered.values()))
+
+    def room(self) -> int:
+        most = self.settings.max_pending
+        return _BURST_EMITS if most is None else min(_BURST_EMITS, most - self.outbox.pending())
+
+    def burst(self, room: int) -> bool:
+        """Calls `next_tuple` until it has emitted `room` times or is interrupted. Returns False if it had nothing."""
+        outbox, next_tuple = self.outbox, self.component.next_tuple
+        emits = outbox.emits
+        ceiling = emits + room
+        while True:
+            if self._generator is not None:
+                self._resume(self._generator)
+            elif (result := next_tuple()) is not None and isinstance(result, GeneratorType):
+                self._generator = result
+                self._resume(result)
+            if outbox.emits == emits:
+                return False
+            emits = outbox.emits
+            if emits >= ceiling or self.interrupted:
+                return True
+
+    def stop_generator(self) -> None:
+        if self._generator is not None:
+            self._generator.close()
+
+    def done(self) -> None:
+        self.is_done = self.interrupted = True
+
+    def emit_batch(self, frame: Any, id: Any, stream: str, to: int | None) -> None:
+        self.outbox.emits += 1
+        # One frame can be a long stretch of work.
+        self.interrupted = True
+        self._emit_frame(frame, id, stream, to)
+
+    def tell_outcomes(self) -> None:
+        """Calls `ack` and `fail` for the trees that have closed."""
+        outbox, now = self.outbox, self.host.clock()
+        if outbox.ledger and (outbox.has_news or now >= self.next_timeout_at):
+            with outbox.lock:
+                outbox.has_news = False
+                outcomes = outbox.ledger.collect(now)
+            self._to_ack.append(outcomes.acked)
+            self._uncovered += outcomes.acked_after_checkpoint
+            self._to_fail += outcomes.failed
+            completed = len(outcomes.acked) + len(outcomes.acked_after_checkpoint)
+            for seconds in outcomes.latencies:
+                self.stats.sample("complete", seconds, completed // len(outcomes.latencies))
+        while self._to_ack:
+            ids = self._to_ack.popleft()
+            self.stats.acked += len(ids)
+            self.executor.call(self, "ack", deque, map(self.component.ack, ids), 0)
+        while self._to_fail:
+            reason, ids = self._to_fail.popleft()
+            self.stats.failed += len(ids)
+            others = f" and {len(ids) - 1:,} more" * (len(ids) > 1)
+            self.complain(logging.WARNING, f"Id {ids[0]!r:.100}{others} {reason}")
+            self.executor.call(self, "fail", deque, map(self.component.fail, ids), 0)
+
+    def precommit(self, epoch: int) -> None:
+        super().precommit(epoch)
+        # These trees were complete before the barrier left, so every bolt's snapshot includes their effect.
+        if self._uncovered:
+            self._covered[epoch], self._uncovered = self._uncovered, []
+
+    def commit(self, epoch: int) -> None:
+        super().commit(epoch)
+        self._to_ack += [self._covered.pop(covered) for covered in list(self._covered) if covered <= epoch]
+
+    def _in_flight(self) -> dict[str, Any]:
+        with self.outbox.lock:
+            open_ids = self.outbox.ledger.untold_ids() if self.outbox.ledger else []
+        complete_ids = [id for ids in (*self._to_ack, *self._covered.values()) for id in ids]
+        return {"open_ids": open_ids, "complete_ids": complete_ids}
+
+    def _take_up(self, inheritance: Inheritance) -> None:
+        self._to_ack.append(list(self._inherited(inheritance, "complete_ids")))
+        if open_ids := list(self._inherited(inheritance, "open_ids")):
+            self._to_fail.append(("failed: still open at the restored checkpoint", open_ids))
+
+    def _emitted_nothing(self, anchor: Any) -> None:
+        self.outbox.open_trees([anchor])
+
+    def _resume(self, generator: Generator[Any, None, None]) -> None:
+        try:
+            value = next(generator)
+        except StopIteration:
+            self._generator = None
+            return
+        if isinstance(value, tuple):
+            self.component.emit(*value)
+        elif type(value).__name__ == "DataFrame":
+            self.component.emit_batch(value)
+        elif value is not None:
+            self.component.emit(value)
+
+    def _compile_emit(self) -> Callable[..., Any]:
+        outbox = self.outbox
+        rows, ids = outbox.rows, outbox.anchors
+
+        def emit_any(
+            values: tuple[Any, ...],
+            id: Any,
+            *,
+            stream: str = DEFAULT_STREAM,
+            to: int | None = None,
+            return_tasks: bool = False,
+        ) -> Any:
+            return self._emit(values, id, stream, to, return_tasks)
+
+        def emit(*values: Any, id: Any = None, **options: Any) -> Any:
+            outbox.emits += 1
+            if options or len(values) != outbox.plain_width or (id is None) is outbox.tracked:
+                return emit_any(values, id, **options)
+            if id is not None:
+                ids.append(id)
+            rows.append(values)
+            if len(rows) >= outbox.limit:
+                outbox.spill()
+            return None
+
+        emit_any.__qualname__ = "Spout.emit"
+        return emit

@@ -1,0 +1,323 @@
+"""One running copy of a component: its context, its kept state, its transactions and its dead letters."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import logging
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import astuple, replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import msgspec
+
+from waterspout.core.keys import owned_groups
+from waterspout.core.manifest import TaskRecord
+from waterspout.core.messages import Crashed, Logged, Wake
+from waterspout.core.strays import StrayWatch
+from waterspout.model.components import Component, Transaction, Transactional
+from waterspout.model.errors import WaterspoutError, suggest
+from waterspout.model.state import Store
+from waterspout.model.streams import DEFAULT_STREAM, declared_streams
+from waterspout.model.tuples import Meta, Tuple, tuple_type
+from waterspout.runtime import failures
+from waterspout.runtime.dispatch import Dispatcher, Run
+from waterspout.runtime.keeper import Inheritance, Keeper
+from waterspout.runtime.outbox import Outbox
+from waterspout.runtime.stats import TaskStats
+
+if TYPE_CHECKING:
+    from waterspout.runtime.executor import Executor
+
+C = TypeVar("C", bound=Component)
+O = TypeVar("O", bound=Outbox)  # noqa: E741
+
+_QUIET_SECONDS = 1.0
+_CLOSELY_WATCHED_CHECKPOINTS = 8
+_MOST_METRIC_NAMES = 1000
+
+
+class Task(Generic[C, O]):
+    outbox_type: type[O]
+
+    def __init__(self, executor: Executor[Any], task: int) -> None:
+        self.id = task
+        self.executor = executor
+        self.host = executor.host
+        self.plan = executor.plan
+        self.settings = executor.placement.plan.settings
+        self.stats = TaskStats(task)
+        self.context = TaskContext(self)
+        self.log = logging.Logger(f"waterspout.{self.plan.name}", "DEBUG" if self.settings.debug else "INFO")
+        self.log.addHandler(_Forwarder(self))
+        self.component: C = _own_copy(executor.program.components[self.plan.name])
+        self.component._runtime = self
+        self.streams = declared_streams(self.plan.name, self.component.outputs)
+        self.dispatcher = Dispatcher(executor.placement, executor.program, self.streams, task, self.stats)
+        self.outbox = self.outbox_type(
+            self.host, executor.placement, executor.id, executor.gate, self.dispatcher, self._crash_in_transit
+        )
+        self.current: Any = None
+        """The input that `execute` is working on."""
+        origin, context = executor.origin, self.context
+        self.keeper: Keeper | None = None
+        if origin.storage is not None:
+            self.keeper = Keeper(origin, origin.storage, self.plan.name, task, context.task_index, context.task_count)
+        self.dead_letters: list[bytes] = []
+        self._direct_tasks = {stream: self.dispatcher.direct_tasks(stream) for stream in self.streams}
+        self._transactions: list[tuple[Transaction, Any]] = []
+        self._strays: StrayWatch | None = None
+        self._busy_checkpoints = 0
+        self._work_at_checkpoint = 0
+        self._quiet_until = float("-inf")
+        self._unlogged = 0
+
+    @property
+    def touches_state(self) -> bool:
+        return "_kept_state" in vars(self.component)
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether `complain` would log nothing now."""
+        return self.host.clock() < self._quiet_until
+
+    def start(self, hook: str) -> None:
+        """Restores, runs `open` or `prepare`, and repeats the commits of the restored checkpoint."""
+        call = self.executor.call
+        call(self, "restore", self._restore, self.keeper.inherit if self.keeper else Inheritance)
+        call(self, hook, getattr(self.component, hook))
+        if self.keeper:
+            self.keeper.check_all_claimed()
+            self._strays = StrayWatch(self.component)
+        self.commit(self.context.restored_epoch)
+
+    def emit_watermark(self, time: float) -> None:
+        with self.outbox.lock:
+            self.dispatcher.promise(time)
+            self.outbox.set_timer()
+
+    def dead_letter(self, value: Any, reason: str, details: str = "") -> None:
+        letter = {"time": self.host.wall_clock(), "component": self.plan.name, "task": self.id, "reason": reason}
+        try:
+            plain = value._asdict() if isinstance(value, Tuple) else value
+            line = msgspec.json.encode(letter | {"value": plain}, enc_hook=repr)
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            line = msgspec.json.encode(letter | {"reason": ascii(reason), "value": ascii(value)})
+        self.dead_letters.append(line + b"\n")
+        self.complain(logging.ERROR, f"Dead letter: {details or reason}")
+
+    def complain(self, level: int, message: str) -> None:
+        """Logs about a tuple, though no more than once a second."""
+        if self.is_quiet:
+            self._unlogged += 1
+            return
+        self.log.log(level, "%s", message + f"\n(and {self._unlogged:,} more before it)" * bool(self._unlogged))
+        self._quiet_until, self._unlogged = self.host.clock() + _QUIET_SECONDS, 0
+
+    def precommit(self, epoch: int) -> None:
+        if isinstance(self.component, Transactional):
+            context = self.context
+            transaction = Transaction(
+                context.lineage, context.component, context.task_index, epoch, context.incarnation
+            )
+            if (prepared := self.executor.call(self, "precommit", self.component.precommit, transaction)) is not None:
+                self._transactions.append((transaction, prepared))
+
+    def commit(self, epoch: int) -> None:
+        while self._transactions and self._transactions[0][0].epoch <= epoch:
+            if not isinstance(self.component, Transactional):
+                raise WaterspoutError("The checkpoint holds a transaction to commit. Put the old sink back.")
+            self.executor.call(self, "commit", self.component.commit, *self._transactions.pop(0))
+
+    def snapshot(self, epoch: int) -> Callable[[], TaskRecord]:
+        if self.keeper is None:
+            return TaskRecord
+        self._watch_strays()
+        own = {
+            "state": self.component.state if self.touches_state else {},
+            "transactions": [(astuple(transaction), prepared) for transaction, prepared in self._transactions],
+        }
+        try:
+            return self.keeper.snapshot(epoch, own | self._in_flight())
+        except (TypeError, pickle.PicklingError) as error:
+            raise WaterspoutError(f"Its kept state can't be pickled: {error}.") from error
+
+    def _in_flight(self) -> dict[str, Any]:
+        """What the task has begun and a restore must take up."""
+        raise NotImplementedError
+
+    def _take_up(self, inheritance: Inheritance) -> None:
+        raise NotImplementedError
+
+    def _inherited(self, inheritance: Inheritance, name: str) -> Iterator[Any]:
+        """This task's share of a list that old tasks left."""
+        for index, part in inheritance.parts.items():
+            if index % self.context.task_count == self.context.task_index:
+                yield from part.get(name, ())
+
+    def _restore(self, inherit: Callable[[], Inheritance]) -> None:
+        inheritance = inherit()
+        if any(states := [part.get("state", {}) for part in inheritance.parts.values()]):
+            self.component.state = self.component.rescale_state(states) if inheritance.rescaled else states[0]
+        for fields, prepared in self._inherited(inheritance, "transactions"):
+            self._transactions.append((replace(Transaction(*fields), incarnation=self.context.incarnation), prepared))
+        self._transactions.sort(key=lambda entry: entry[0].epoch)
+        self._take_up(inheritance)
+
+    def _watch_strays(self) -> None:
+        # Reading a large lookup table costs time, so the looks grow rarer.
+        work = self.stats.executed + self.stats.emitted
+        if work != self._work_at_checkpoint and self._strays is not None:
+            self._work_at_checkpoint = work
+            count = self._busy_checkpoints = self._busy_checkpoints + 1
+            if (count <= _CLOSELY_WATCHED_CHECKPOINTS or count.bit_count() == 1) and (stray := self._strays.stray()):
+                raise WaterspoutError(stray)
+
+    def _emit(self, values: tuple[Any, ...], anchor: Any, stream: str, to: int | None, return_tasks: bool) -> Any:
+        """The path of every emit that is not like the one before."""
+        fields = self.streams.get(stream)
+        if fields is None or len(values) != len(fields) or to is not None or self._direct_tasks[stream]:
+            self._check_emit(stream, to, values)
+        if self.settings.debug:
+            self.log.debug("emit on %r: %r", stream, self._as_tuple(stream, values))
+        if return_tasks:
+            return self.outbox.send_now(stream, to, [values], anchor)
+        plain = stream == DEFAULT_STREAM and to is None and not self.settings.debug
+        self.outbox.plain_width = len(values) if plain else -1
+        self.outbox.add(stream, to, values, anchor)
+        return None
+
+    def _emit_frame(self, frame: Any, anchor: Any, stream: str, to: int | None) -> None:
+        import polars
+
+        from waterspout.core.columns import conform
+
+        if not isinstance(frame, polars.DataFrame):
+            raise WaterspoutError(f"emit_batch takes a Polars DataFrame, not a {type(frame).__name__}.")
+        self._check_emit(stream, to)
+        if self.settings.debug:
+            for row in conform(frame, self.streams[stream]).iter_rows():
+                self.log.debug("emit on %r: %r", stream, self._as_tuple(stream, row))
+        if frame.height:
+            # A clone shares the data, yet is safe from a later `extend` or column assignment.
+            self.outbox.send_now(stream, to, conform(frame, self.streams[stream]).clone(), anchor)
+        elif anchor is not None:
+            self._emitted_nothing(anchor)
+
+    def _emitted_nothing(self, anchor: Any) -> None:
+        """An empty frame was emitted with an id or an anchor."""
+
+    def _check_emit(self, stream: str, to: int | None, values: tuple[Any, ...] | None = None) -> None:
+        if not self.streams:
+            raise WaterspoutError(f"{self.plan.class_name} emits, but declares no outputs. Add: outputs = ('word',).")
+        if stream not in self.streams:
+            raise WaterspoutError(f"There is no stream {stream!r} in `outputs`. {suggest(stream, self.streams)}")
+        fields = tuple(self.streams[stream])
+        if values is not None and len(values) != len(fields):
+            packed = len(values) == 1 and isinstance(values[0], list | tuple)
+            raise WaterspoutError(
+                f"emit got {len(values)} value{'s' * (len(values) != 1)}, {values!r:.200}, but stream {stream!r} has "
+                f"{len(fields)}: {fields}." + " Pass them one by one: emit(a, b), not emit([a, b])." * packed
+            )
+        direct_tasks = self._direct_tasks[stream]
+        if to is None and direct_tasks:
+            raise WaterspoutError(f"Stream {stream!r} is direct, so emit needs to=, one of {sorted(direct_tasks)}.")
+        if to is not None and to not in direct_tasks:
+            raise WaterspoutError(
+                f"Task {to!r} is no direct subscriber of stream {stream!r}. "
+                + (f"Those are {sorted(direct_tasks)}." if direct_tasks else "Subscribe with .direct(), or drop to=.")
+            )
+
+    def _as_tuple(self, stream: str, values: tuple[Any, ...]) -> Tuple:
+        return tuple_type(tuple(self.streams[stream]), Meta(self.plan.name, stream, self.id))(values)
+
+    def crash(self, error: BaseException, doing: str, advice: str = "") -> None:
+        who = f"{self.plan.kind.capitalize()} {self.plan.name!r} (task {self.id})"
+        message = f"{who} failed {doing}:\n{failures.explain(error)}" + f"\n{advice}" * bool(advice)
+        self.host.crash(Crashed(message, self.plan.name, self.id), error)
+
+    def _crash_in_transit(self, error: BaseException, run: Run | None) -> None:
+        what = "its tuples"
+        if run is not None:
+            what = failures.describe(self._as_tuple(run.stream, run.data[0]) if type(run.data) is list else run.data)
+        self.crash(error, f"to send {what}")
+
+
+class TaskContext:
+    """Implements `waterspout.Context`."""
+
+    def __init__(self, task: Task[Any, Any]) -> None:
+        self._task = task
+        executor = task.executor
+        self._placement = placement = executor.placement
+        self.topology = placement.plan.name
+        self.component = task.plan.name
+        self.components = list(placement.plan.components)
+        self.task = task.id
+        self.task_index = placement.tasks_of[self.component].index(task.id)
+        self.task_count = task.plan.tasks
+        self.worker = placement.seat_of[task.id].worker
+        self.config = executor.program.config
+        self.inputs = task.plan.inputs
+        self.message_timeout = task.settings.message_timeout
+        self.run_name = executor.origin.name
+        self.folder = executor.origin.folder
+        self.lineage = executor.origin.manifest.lineage
+        self.incarnation = executor.origin.manifest.incarnation
+        self.restored_epoch = executor.origin.manifest.epoch
+        self.key_groups = owned_groups(self.task_index, self.task_count)
+        self.now = executor.host.wall_clock
+        self.batch_hint = executor.gate.batch_rows
+
+    def tasks_of(self, component: str) -> list[int]:
+        if component not in self.components:
+            raise WaterspoutError(f"There is no component {component!r}. {suggest(component, self.components)}")
+        return list(self._placement.tasks_of[component])
+
+    def keep(self, name: str, store: Store) -> None:
+        if not name:
+            raise WaterspoutError("A store needs a name.")
+        if self._task.keeper:
+            self._task.keeper.keep(name, store)
+
+    def wake(self) -> None:
+        self._task.executor.post(Wake(self.task))
+
+    def count(self, name: str, amount: float = 1) -> None:
+        counters = self._task.stats.counters
+        _set_metric(counters, name, counters.get(name, 0) + amount)
+
+    def gauge(self, name: str, value: float) -> None:
+        _set_metric(self._task.stats.gauges, name, value)
+
+
+def _set_metric(metrics: dict[str, float], name: str, value: float) -> None:
+    if name not in metrics and len(metrics) >= _MOST_METRIC_NAMES:
+        raise WaterspoutError(f"A task may have {_MOST_METRIC_NAMES:,} metric names. Count by key in self.keyed.")
+    metrics[name] = value if type(value) is int else float(value)
+
+
+class _Forwarder(logging.Handler):
+    def __init__(self, task: Task[Any, Any]) -> None:
+        super().__init__()
+        self._task = task
+
+    def emit(self, record: logging.LogRecord) -> None:
+        task = self._task
+        time, text = task.host.wall_clock(), self.format(record)
+        task.host.report(Logged(time, record.levelname, text, task.plan.name, task.id, task.context.worker))
+
+
+def _own_copy(component: Any) -> Any:
+    """A deep copy that shares no mutable class attribute with the other tasks either."""
+    own = copy.deepcopy(component)
+    for name in dir(type(own)):
+        value = inspect.getattr_static(own, name)
+        if not (name.startswith("__") or name in vars(own) or callable(value) or hasattr(type(value), "__get__")):
+            # What can't be copied, such as a lock, is meant to be shared.
+            with suppress(TypeError, copy.Error):
+                if (fresh := copy.deepcopy(value)) is not value:
+                    setattr(own, name, fresh)
+    return own

@@ -1,0 +1,24 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import Commands
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has a state folder of its own."""
+    monkeypatch.setenv("WATERSPOUT_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs `waterspout` in the test's folder, and ends whatever is left of it afterwards."""
+    commands = Commands(tmp_path)
+    yield commands
+    commands.end_all()
