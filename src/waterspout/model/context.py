@@ -42,6 +42,9 @@ class Context(Protocol):
     def tasks_of(self, component: str) -> list[int]:
         """The task ids of a component, in order."""
 
+    def subscribers_of(self, stream: str) -> list[str]:
+        """The bolts that read one of this component's streams."""
+
     def now(self) -> float:
         """Seconds since the epoch. In `waterspout.testing` this is the fake clock."""
 

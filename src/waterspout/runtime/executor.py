@@ -57,6 +57,10 @@ class Executor(Generic[T]):
         self._hook_since = 0.0
         self._hook_seconds = 0.0
 
+    @property
+    def has_mail(self) -> bool:
+        return not self._mailbox.empty()
+
     def post(self, message: m.Message) -> None:
         """Any thread may call this, and it never blocks."""
         if isinstance(message, m.Credit):
@@ -73,7 +77,7 @@ class Executor(Generic[T]):
         try:
             if not self.tasks:
                 self._prepare()
-            while not self.is_over and (self._early_mail or not self._mailbox.empty()):
+            while not self.is_over and (self._early_mail or self.has_mail):
                 if message := self._early_mail.pop() if self._early_mail else self._mailbox.get():
                     self._receive(message)
             return self._advance() if self._begun and not self.is_over else inf

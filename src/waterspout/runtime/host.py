@@ -6,7 +6,7 @@ A worker provides it with threads, sockets and the real clock; `waterspout.testi
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from waterspout.core.manifest import Manifest
 from waterspout.core.messages import Crashed, Message, Report
@@ -35,6 +35,9 @@ class Host(Protocol):
 
     def send(self, sender: int, receiver: int, message: Message) -> None:
         """Post a message to another executor, in order. Raises if it can't be pickled."""
+
+    def emitted(self, task: int, stream: str, data: Any) -> None:
+        """See a list of rows, or a frame, on its way out."""
 
     def report(self, report: Report) -> None:
         """Tell the coordinator, in order."""

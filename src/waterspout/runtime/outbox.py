@@ -25,7 +25,6 @@ _MOST_ROWS = 8192
 _LEAST_LINGER_SECONDS = 0.001
 _MOST_LINGER_SECONDS = 0.008
 _BUSY_ROWS = 256
-_PEEK_ROWS = 5
 
 
 class Outbox:
@@ -47,8 +46,6 @@ class Outbox:
         self.limit = 1
         """`emit` calls `spill` at this many rows."""
         self.lock = threading.RLock()
-        self.recent: dict[str, Any] = {}
-        """Each stream's last few tuples."""
         self._host = host
         self._placement = placement
         self._executor = executor
@@ -115,8 +112,9 @@ class Outbox:
                 self._crash(error, self._culprit(runs, type(error)))
                 self._gate.abort()
                 raise Unwind from None
+            for run in runs:
+                self._host.emitted(self._dispatcher.task, run.stream, run.data)
             if runs:
-                self.recent.update((run.stream, run.data[-_PEEK_ROWS:]) for run in runs[-_PEEK_ROWS:])
                 self._batch_rows = min(_MOST_ROWS, self._gate.batch_rows(self._dispatcher.bytes_per_row))
                 self.limit = min(self.limit, self._batch_rows)
             return parcels

@@ -117,7 +117,7 @@ class SpoutExecutor(Executor[SpoutTask]):
         return min(task.due_at if calls_again else inf, task.next_timeout_at)
 
     def _burst(self, task: SpoutTask, room: int) -> bool:
-        self.task, task.interrupted = task, not self._mailbox.empty()
+        self.task, task.interrupted = task, self.has_mail
         self._in_burst = True
         try:
             return bool(self.call(task, "next_tuple", task.burst, room))

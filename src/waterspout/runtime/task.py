@@ -276,6 +276,9 @@ class TaskContext:
             raise WaterspoutError(f"There is no component {component!r}. {suggest(component, self.components)}")
         return list(self._placement.tasks_of[component])
 
+    def subscribers_of(self, stream: str) -> list[str]:
+        return [route.bolt for route in self._task.dispatcher.routes.get(stream, ())]
+
     def keep(self, name: str, store: Store) -> None:
         if not name:
             raise WaterspoutError("A store needs a name.")

@@ -31,6 +31,7 @@ from waterspout.runtime.spout_executor import SpoutExecutor
 _WATCH_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 0.25
 _MOST_QUEUED_EVENTS = 10_000
+_PEEK_ROWS = 5
 # Beside a busy thread, each hop waits this long for the GIL. Python's own 5 ms would dominate latency.
 _SWITCH_SECONDS = 0.0005
 # Batches are thousands of short-lived tuples, and collecting among them finds nothing.
@@ -60,6 +61,7 @@ class Worker:
         self._timer_numbers = itertools.count()
         self._chores: SimpleQueue[Action | None] = SimpleQueue()
         self._process = psutil.Process(os.getpid())
+        self._recent: dict[tuple[int, str], Any] = {}
         self._reported_steps: dict[int, int] = {}
         self._heartbeat_lock = threading.Lock()
         self._threads: list[threading.Thread] = []
@@ -93,7 +95,12 @@ class Worker:
 
     def obey(self, order: Order) -> None:
         if isinstance(order, Peek):
-            tuples = [tup for executor in self.executors.values() for tup in _recent_tuples(executor, order)]
+            tuples = [
+                {"task": task, "values": [failures.brief(value) for value in row]}
+                for task in self._placement.tasks_of[order.component]
+                for recent in [self._recent.get((task, order.stream), [])]
+                for row in (recent if isinstance(recent, list) else recent.rows())
+            ]
             self._events.put(Peeked(order.number, tuples))
         elif not isinstance(order, Peers):
             for executor in self.executors.values():
@@ -104,6 +111,9 @@ class Worker:
             executor.post(message)
         elif self._mesh is not None:
             self._mesh.send(self._placement.seats[receiver].worker, (receiver, message))
+
+    def emitted(self, task: int, stream: str, data: Any) -> None:
+        self._recent[task, stream] = data[-_PEEK_ROWS:]
 
     def report(self, report: Report | Event) -> None:
         if isinstance(report, Closed):
@@ -183,14 +193,3 @@ class Worker:
                     self._reported_steps[executor.id] = executor.steps if executor.is_resting else -1
                     changed.append(executor.statistics())
             self._events.put(Heartbeat(changed, self._process.memory_info().rss))
-
-
-def _recent_tuples(executor: Executor[Any], peek: Peek) -> list[dict[str, Any]]:
-    if executor.plan.name != peek.component:
-        return []
-    return [
-        {"task": task.id, "values": [failures.brief(value) for value in row]}
-        for task in list(executor.tasks.values())
-        if (recent := task.outbox.recent.get(peek.stream)) is not None
-        for row in (recent if isinstance(recent, list) else recent.rows())
-    ]
