@@ -1,0 +1,75 @@
+"""Polars values that are kept for long, from batches whose types may differ."""
+
+from itertools import accumulate
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from waterspout import WaterspoutError
+
+_FULL_CHUNK_ROWS = 65_536
+
+
+class GrowingFrame:
+    """Rows in chunks, so that neither appending some nor taking some touches the rest."""
+
+    def __init__(self) -> None:
+        self._chunks: list[pl.DataFrame] = []
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def append(self, frame: pl.DataFrame) -> None:
+        chunks = self._chunks
+        frame = pl.DataFrame([_own_copy(column) for column in frame])
+        if chunks and (types := chunks[0].schema) != frame.schema:
+            common = pl.Schema(
+                {column.name: common_type(column.name, types[column.name], column.dtype) for column in frame}
+            )
+            frame = frame.cast(common)
+            if common != types:
+                chunks[:] = [chunk.cast(common) for chunk in chunks]
+        self._length += len(frame)
+        # Small chunks are joined as in a binary counter, so a row is copied only a few times.
+        while chunks and len(chunks[-1]) < min(2 * len(frame), _FULL_CHUNK_ROWS):
+            frame = chunks.pop().vstack(frame).rechunk()
+        chunks.append(frame)
+
+    def take(self, rows: NDArray[np.intp]) -> pl.DataFrame:
+        """The rows with these numbers, which must be in rising order."""
+        starts = [0, *accumulate(map(len, self._chunks))]
+        parts = np.split(rows, rows.searchsorted(starts[1:-1]))
+        taken = [
+            chunk[part - start] for chunk, start, part in zip(self._chunks, starts, parts, strict=False) if len(part)
+        ]
+        return pl.concat(taken) if taken else self._chunks[0].clear() if self._chunks else pl.DataFrame()
+
+
+def common_type(field: str, earlier: pl.DataType, later: pl.DataType) -> pl.DataType:
+    """The type that holds a field's values from two batches. Numbers mix with numbers, but never with text."""
+    if earlier == later or later == pl.Null:
+        return earlier
+    if earlier == pl.Null:
+        return later
+    zones = {getattr(kind, "time_zone", None) for kind in (earlier, later)}
+    is_alike = earlier.base_type() == later.base_type() and len(zones) == 1 and not earlier.is_nested()
+    if is_alike or (earlier.is_numeric() and later.is_numeric()):
+        return pl.concat(
+            [pl.DataFrame(schema={field: kind}) for kind in (earlier, later)], how="vertical_relaxed"
+        ).dtypes[0]
+    raise WaterspoutError(f"Field {field!r} held {earlier} values and now holds {later}. Emit one kind of value in it.")
+
+
+def _own_copy(column: pl.Series) -> pl.Series:
+    """Polars' text points into the buffers that it was cut from, and would keep whole batches in memory."""
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return column.cast(pl.String) + ""
+    if column.dtype == pl.Binary:
+        return column + pl.Series([b""])
+    if column.dtype == pl.Object:
+        raise WaterspoutError(
+            f"Key field {column.name!r} holds Python objects. Declare a plain type for it in `outputs`."
+        )
+    return pl.Series(column.name, column.to_list(), column.dtype) if column.dtype.is_nested() else column
