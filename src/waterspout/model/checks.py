@@ -69,7 +69,7 @@ def sources_first(inputs: Mapping[str, Sequence[Input]]) -> list[str]:
         ) from None
 
 
-def resolve_input(bolt: str, edge: Input, source: ComponentPlan) -> Input:
+def resolve_input(bolt: str, edge: Input, source: ComponentPlan, update_streams: Sequence[str]) -> Input:
     """The input with its stream's fields filled in."""
     if not source.streams:
         raise TopologyError(
@@ -85,7 +85,7 @@ def resolve_input(bolt: str, edge: Input, source: ComponentPlan) -> Input:
     for key in edge.keys:
         if key not in fields:
             raise TopologyError(f"{bolt!r} groups by {key!r}, no field of {source.name!r}. {suggest(key, fields)}")
-    return replace(edge, fields=fields)
+    return replace(edge, fields=fields, carries_updates=edge.stream in update_streams)
 
 
 def check_has_input(name: str, inputs: Sequence[Input], components: Iterable[str]) -> None:

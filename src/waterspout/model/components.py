@@ -39,6 +39,9 @@ class Component:
     outputs: Outputs = ()
     """Field names, or a dict of stream name to field names. `{"word": str}` in place of names declares types."""
 
+    emits_updates: Sequence[str] = ()
+    """Streams whose tuples replace earlier ones of the same key, as running totals do. Summing them is refused."""
+
     transient: Sequence[str] = ()
     """Attributes that hooks change and that may be lost at a restart. Base classes' lists count too."""
 

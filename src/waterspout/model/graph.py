@@ -104,7 +104,10 @@ class Graph:
     def _plan_component(self, name: str, sources: Mapping[str, ComponentPlan]) -> ComponentPlan:
         declared = self._declared[name]
         component = declared.component
-        inputs = tuple(checks.resolve_input(name, edge, sources[edge.source]) for edge in declared.subscriptions.inputs)
+        inputs = tuple(
+            checks.resolve_input(name, edge, sources[edge.source], self._declared[edge.source].component.emits_updates)
+            for edge in declared.subscriptions.inputs
+        )
         if isinstance(component, Bolt):
             checks.check_has_input(name, inputs, self._declared)
             component.bind_inputs(inputs)

@@ -33,6 +33,8 @@ class Input:
     grouping: Grouping
     keys: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
+    carries_updates: bool = False
+    """The source lists this stream in `emits_updates`."""
 
 
 @dataclass

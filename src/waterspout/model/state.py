@@ -81,7 +81,7 @@ class Keyed(MutableMapping[Any, Any]):
             del self[key]
 
     def expire(self) -> None:
-        """Drop the entries whose time is up. Without an expiry there are none."""
+        """Runs around each hook: notes the time of changes, and drops entries whose time is up."""
 
     def forget_changes(self) -> None:
         """Takes the place of `snapshot` in a run that stores nothing."""

@@ -127,9 +127,9 @@ class BoltExecutor(Executor[BoltTask]):
             self._call(task, hook, getattr(task.component, hook), *arguments)
 
     def _call(self, task: BoltTask, hook: str, function: Any, *arguments: Any) -> None:
-        if task.keyed is not None:
-            task.keyed.expire()
+        task.expire_keys()
         self.call(task, hook, function, *arguments)
+        task.expire_keys()
 
     def _tick(self, now: float) -> None:
         for task in self.tasks.values():

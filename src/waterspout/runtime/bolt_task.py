@@ -179,11 +179,13 @@ class BoltTask(Task[Bolt, BoltOutbox]):
         self.context.keep(_KEYED, self.keyed)
         return self.keyed
 
-    def snapshot(self, epoch: int) -> Any:
+    def expire_keys(self) -> None:
         if self.keyed is not None:
             self.keyed.expire()
-            if self.keeper is None:
-                self.keyed.forget_changes()
+
+    def snapshot(self, epoch: int) -> Any:
+        if self.keyed is not None and self.keeper is None:
+            self.keyed.forget_changes()
         return super().snapshot(epoch)
 
     def _needs_checkpoint(self) -> bool:

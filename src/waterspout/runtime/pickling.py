@@ -5,10 +5,11 @@ referred to by name. That keeps tuples small, and lets stored objects meet the n
 """
 
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Iterator
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -30,6 +31,9 @@ class _ProgramPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if _is_app_definition(obj):
             self.definitions[obj.__qualname__] = obj
+        if isinstance(obj, CodeType):
+            # cloudpickle drops the file name, and tracebacks from workers would lose their source lines.
+            return marshal.loads, (marshal.dumps(obj),)
         return super().reducer_override(obj)
 
 

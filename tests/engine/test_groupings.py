@@ -1,0 +1,127 @@
+"""Every grouping across two worker processes, from rows and from columns, into rows and into columns."""
+
+from collections import defaultdict
+from datetime import date
+
+import polars as pl
+import pytest
+
+from tests.engine.parts import Collect, CollectFrames, collected
+from waterspout import Bolt, Spout, Topology
+from waterspout.testing import ListSpout, TopologyHarness
+
+
+class Fifty(Spout):
+    outputs = {"default": ("n", "key"), "chosen": ("n", "key")}
+
+    def __init__(self, as_frame):
+        self.as_frame = as_frame
+
+    def next_tuple(self):
+        rows = [(n, "hot" if n < 40 else f"k{n % 5}") for n in range(50)]
+        for stream, to in (("default", None), ("chosen", self.context.tasks_of("direct")[1])):
+            if self.as_frame:
+                self.emit_batch(pl.DataFrame(rows, ["n", "key"], orient="row"), stream=stream, to=to)
+            else:
+                for row in rows:
+                    self.emit(*row, stream=stream, to=to)
+        self.done()
+
+
+@pytest.mark.parametrize("receiver", [Collect, CollectFrames])
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_fifty_tuples_into_two_tasks(capsys, as_frame, receiver):
+    topology = Topology("groupings", workers=2)
+    topology.spout("spout", Fifty(as_frame))
+
+    def bolt(name):
+        return topology.bolt(name, receiver(), parallelism=2)
+
+    bolt("shuffle").shuffle("spout")
+    bolt("none").none("spout")
+    bolt("all").all("spout")
+    bolt("global").global_("spout")
+    bolt("direct").direct("spout", stream="chosen")
+    bolt("local").local_or_shuffle("spout")
+    bolt("fields").fields("spout", "key")
+    bolt("partial").partial_key("spout", "key")
+    bolt("custom").custom("spout", lambda tup, tasks: tasks if tup.n < 10 else tasks[1])
+    topology.run()
+
+    reports = collected(capsys)
+    numbers = {name: [[row[0] for row in task["rows"]] for task in tasks] for name, tasks in reports.items()}
+    counts = {name: [len(task) for task in tasks] for name, tasks in numbers.items()}
+    assert counts["shuffle"] == counts["none"] == counts["partial"] == [25, 25]
+    assert (counts["all"], counts["global"], counts["direct"], counts["custom"]) == (
+        [50, 50],
+        [50, 0],
+        [0, 50],
+        [10, 50],
+    )
+    # The spout's name sorts last, so its executor is the nineteenth and lands in worker 0.
+    assert {task["worker"]: len(task["rows"]) for task in reports["local"]} == {0: 50, 1: 0}
+    first, second = ({row[1] for row in task["rows"]} for task in reports["fields"])
+    assert not first & second and sum(counts["fields"]) == 50
+    assert all(task == sorted(task) for tasks in numbers.values() for task in tasks)
+
+
+def test_equal_keys_meet_whatever_their_form(capsys):
+    class Keys(Spout):
+        outputs = ("number", "text", "day")
+
+        def next_tuple(self):
+            rows = [(n, f"käy{n}", date(2020, 1, n + 1)) for n in range(20)] + [(None, None, None)]
+            for number, text, day in rows:
+                self.emit(number, text, day)
+                self.emit(number and float(number), text, day)
+            for number, text in ((pl.Int32, pl.String), (pl.Float64, pl.Categorical), (pl.UInt8, pl.String)):
+                self.emit_batch(pl.DataFrame(rows, {"number": number, "text": text, "day": pl.Date}, orient="row"))
+            self.done()
+
+    topology = Topology("keys", workers=2)
+    topology.spout("keys", Keys())
+    for name, fields in {"number": ["number"], "text": ["text"], "all": ["day", "number", "text"]}.items():
+        topology.bolt(name, Collect(), parallelism=2, tasks=7).fields("keys", *fields)
+    topology.run()
+    for tasks in collected(capsys).values():
+        homes = defaultdict(list)
+        for task in tasks:
+            for row in task["rows"]:
+                homes[row[1]].append(task["index"])
+        assert len(homes) == 21 and all(indexes == indexes[:1] * 5 for indexes in homes.values())
+        assert len({indexes[0] for indexes in homes.values()}) > 3
+
+
+def test_order_between_two_tasks_holds_across_streams_and_forms(capsys):
+    class Mixed(Spout):
+        outputs = {"a": ("n",), "b": ("n",)}
+
+        def next_tuple(self):
+            for n in range(3000):
+                if n % 100:
+                    self.emit(n, stream="ab"[n % 3 == 0], id=n if n % 7 == 0 else None)
+                else:
+                    self.emit_batch(pl.DataFrame({"n": [n]}), stream="a")
+            self.done()
+
+    topology = Topology("order", workers=2)
+    topology.spout("mixed", Mixed())
+    topology.bolt("collect", Collect()).shuffle("mixed", stream="a").shuffle("mixed", stream="b")
+    topology.run()
+    assert [row[0] for row in collected(capsys)["collect"][0]["rows"]] == list(range(3000))
+
+
+def test_return_tasks_names_the_receivers():
+    class Ask(Bolt):
+        outputs = {"default": ("n",), "answers": ("n", "tasks")}
+
+        def execute(self, tup):
+            self.emit(tup.n, self.emit(tup.n, return_tasks=True), stream="answers")
+
+    topology = Topology("tasks")
+    topology.spout("numbers", ListSpout(range(9), ["n"]))
+    topology.bolt("ask", Ask()).shuffle("numbers")
+    topology.bolt("collect", Collect(), tasks=3).fields("ask", "n")
+    run = TopologyHarness(topology)
+    homes = {row[0]: [bolt.context.task] for bolt in run.instances("collect") for row in bolt.state.get("rows", ())}
+    assert dict(run.emitted("ask", "answers")) == homes and len(homes) == 9
