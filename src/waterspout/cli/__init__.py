@@ -2,10 +2,12 @@
 
 import os
 import sys
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from waterspout.cli import running
+from waterspout.cli import looking, running, steering
 from waterspout.control.terminal import harmless
 from waterspout.model.errors import WaterspoutError
 
@@ -15,8 +17,35 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.callback()(lambda: None)
-app.command()(running.run)
+command: Callable[..., None]
+for command in (running.run, running.submit, running.start):
+    app.command(rich_help_panel="Run")(command)
+app.command("list", rich_help_panel="Look")(looking.list_runs)
+for command in (looking.status, looking.logs):
+    app.command(rich_help_panel="Look")(command)
+for command in (steering.deactivate, steering.activate, steering.rebalance, steering.kill, steering.forget):
+    app.command(rich_help_panel="Steer")(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"waterspout {version('waterspout')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+@app.command("help")
+def _help(command: Annotated[str | None, typer.Argument(metavar="[COMMAND]")] = None) -> None:
+    """Show the commands, or one command's options."""
+    app([*filter(None, [command]), "--help"], prog_name="waterspout")
 
 
 def main() -> None:

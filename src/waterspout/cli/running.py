@@ -1,19 +1,47 @@
 """The commands that start a topology."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from waterspout import control
+from waterspout.cli.options import Name
+
+App = Annotated[Path, typer.Argument(metavar="APP.py", help="A file that defines `topology`.")]
+Arguments = Annotated[list[str] | None, typer.Argument(metavar="[-- ARGS]", help="The file's sys.argv.")]
+Workers = Annotated[int | None, typer.Option(help="Overrides the topology's worker count.")]
+
 
 def run(
-    app: Annotated[Path, typer.Argument(metavar="APP.py", help="A file that defines `topology`.")],
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- ARGS]", help="The file's sys.argv.")] = None,
+    app: App,
+    arguments: Arguments = None,
     name: Annotated[str | None, typer.Option(help="Keep state under this name, and resume from it.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Overrides the topology's worker count.")] = None,
+    workers: Workers = None,
 ) -> None:
     """Run a topology in the foreground, until its input ends or Ctrl-C."""
     from waterspout.control.app import load_app
     from waterspout.control.run import run
 
     run(load_app(app, arguments or ()), name, workers=workers)
+
+
+def submit(app: App, name: Name, arguments: Arguments = None, workers: Workers = None) -> None:
+    """Run a topology in the background, from a snapshot of its code. Returns once it runs."""
+    _report(control.submit(app, name, arguments or (), workers=workers))
+
+
+def start(
+    name: Name,
+    foreground: Annotated[bool, typer.Option("--foreground", help="Stay until it ends, as systemd wants.")] = False,
+) -> None:
+    """Resume a stopped topology with its stored code, sources, flags and sizes."""
+    run = control.Run(name)
+    run.start(foreground=foreground)
+    if not foreground:
+        _report(run)
+
+
+def _report(run: "control.Run") -> None:
+    print(f"{run.name} is {run.status()['status']}. Follow it with `waterspout logs {run.name} -f`.", file=sys.stderr)

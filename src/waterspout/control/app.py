@@ -3,11 +3,16 @@
 import sys
 from collections.abc import Sequence
 from contextvars import ContextVar
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
+from waterspout.control.job import Job
+from waterspout.launch.code import imported_own_modules
 from waterspout.model.errors import WaterspoutError
 from waterspout.model.graph import Graph
+from waterspout.runtime import failures
+from waterspout.runtime.pickling import APP_MODULE
 
 _loading = ContextVar("loading", default=False)
 
@@ -24,9 +29,6 @@ def offer(graph: Graph) -> None:
 
 def load_app(path: Path, arguments: Sequence[str] = ()) -> Graph:
     """Runs the file as Python would, but with a `__name__` other than "__main__"."""
-    from waterspout.runtime import failures
-    from waterspout.runtime.pickling import APP_MODULE
-
     try:
         source = path.read_bytes()
     except OSError as error:
@@ -52,3 +54,16 @@ def load_app(path: Path, arguments: Sequence[str] = ()) -> Graph:
         fix = f"Rename `{others[0]}`." if others else 'Add one at its top level: topology = Topology("name").'
         raise WaterspoutError(f"{path} has no Topology called `topology`. {fix}")
     return topology
+
+
+def job_of(app: Graph | str | PathLike[str], arguments: Sequence[str], workers: int | None) -> Job:
+    """Leaves no trace of the file in this process, which may go on to load another."""
+    if isinstance(app, Graph):
+        return Job.of(app, workers)
+    argv, import_path, imported = sys.argv, list(sys.path), set(sys.modules)
+    try:
+        return Job.of(load_app(Path(app), arguments), workers)
+    finally:
+        sys.argv, sys.path[:] = argv, import_path
+        for name in imported_own_modules().keys() - imported:
+            del sys.modules[name]

@@ -8,16 +8,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from waterspout.model.errors import WaterspoutError
+from waterspout.model.errors import StateError, WaterspoutError
 
 RECORD_VERSION = 1
+ENDED = ("finished", "killed", "failed")
 _NAME = re.compile(r"\w[\w.-]{0,63}")
-_LOCK_SECONDS = 1.0
+_LOCK_SECONDS = 2.0
 
 
-def home() -> Path:
+def home_folder() -> Path:
+    """Where named runs keep their state."""
     if chosen := os.environ.get("WATERSPOUT_HOME"):
         return Path(chosen).expanduser().absolute()
     from platformdirs import user_state_path
@@ -25,55 +27,99 @@ def home() -> Path:
     return user_state_path("waterspout")
 
 
+def run_names() -> list[str]:
+    return sorted(lock.parent.name for lock in home_folder().glob("*/lock") if _NAME.fullmatch(lock.parent.name))
+
+
 class RunFolder:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, home: Path | None = None) -> None:
         if not _NAME.fullmatch(name):
             raise WaterspoutError(
                 f"{name!r} can't name a run. Use up to 64 letters, digits, '_', '-' and '.', starting with a letter."
             )
         self.name = name
-        self.path = home() / name
+        self.path = (home or home_folder()) / name
+        self.lock = self.path / "lock"
         self.checkpoints = self.path / "checkpoints"
         self.dead_letters = self.path / "dead-letters.jsonl"
-        self.log = self.path / "log.jsonl"
+        self.logs = self.path / "logs"
         self.status = self.path / "status.json"
+        self.socket = self.path / "control.socket"
+        self.job = self.path / "job"
+        self.next_job = self.path / "job.next"
+        """Replaces `job` once it runs, so that a failed submit leaves the stored one as it was."""
+        self.coordinator_stderr = self.path / "coordinator.stderr"
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Creates the folder and holds the name. The system lets go of it when this process ends, however it ends."""
+    def held(self) -> Iterator[int]:
+        """Creates the folder and holds the name, for as long as any process has the yielded descriptor open."""
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.lock.exists() and any(self.path.glob("*")) and not self.checkpoints.exists():
+                raise WaterspoutError(f"{self.path} holds other files than a run's. Use another name.")
             self.path.mkdir(mode=0o700, exist_ok=True)
-            lock = (self.path / "lock").open("a")
+            self.path.chmod(0o700)
+            lock = self.lock.open("a")
         except OSError as error:
             raise WaterspoutError(f"Can't keep state in {self.path}: {error.strerror}. Set WATERSPOUT_HOME.") from None
         with lock:
-            # Whoever looks whether the name is held takes the lock for an instant.
+            # Whoever looks whether the name is held takes the lock for an instant, and an ended run needs one to exit.
             deadline = time.monotonic() + _LOCK_SECONDS
             while not _try_lock(lock, fcntl.LOCK_EX):
                 if time.monotonic() > deadline:
-                    raise WaterspoutError(
-                        f"{self.name!r} is already running. Use another name, or `waterspout kill {self.name}`."
-                    )
+                    raise self.already_running()
                 time.sleep(0.01)
-            yield
+            yield lock.fileno()
 
     def is_held(self) -> bool:
         try:
-            with (self.path / "lock").open() as lock:
+            with self.lock.open() as lock:
                 return not _try_lock(lock, fcntl.LOCK_SH)
         except FileNotFoundError:
             return False
 
+    def already_running(self) -> WaterspoutError:
+        return WaterspoutError(f"{self.name!r} is already running. Stop it first: `waterspout kill {self.name}`.")
+
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
-    """Replaces a JSON file all at once."""
+    replace_file(path, encode_record(record))
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    try:
+        return decode_record(path.read_bytes(), str(path))
+    except FileNotFoundError:
+        return None
+
+
+def encode_record(record: dict[str, Any]) -> bytes:
+    return json.dumps({"version": RECORD_VERSION, **record}, default=float).encode()
+
+
+def decode_record(data: bytes, place: str) -> dict[str, Any] | None:
+    """None if a crash has left it incomplete."""
+    try:
+        record: dict[str, Any] = json.loads(data)
+    except ValueError:
+        return None
+    if (version := record.pop("version", None)) != RECORD_VERSION:
+        raise StateError(f"{place} has format version {version}, and this release reads {RECORD_VERSION}. Upgrade.")
+    return record
+
+
+def replace_file(path: Path, data: bytes, *, durably: bool = False) -> None:
+    """All at once, and for its owner alone."""
     draft = path.with_name(f"{path.name}.{os.getpid()}.draft")
-    draft.write_text(json.dumps({"version": RECORD_VERSION, **record}))
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+        if durably:
+            file.flush()
+            os.fsync(file.fileno())
     draft.replace(path)
 
 
-def _try_lock(file: Any, mode: int) -> bool:
+def _try_lock(file: IO[str], mode: int) -> bool:
     try:
         fcntl.flock(file, mode | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -1,19 +1,26 @@
-"""Runs a topology in the foreground of this process."""
+"""Runs a topology's coordinator in this process."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from waterspout.control import channel
 from waterspout.control.app import offer
 from waterspout.control.home import RunFolder
+from waterspout.control.job import Job
 from waterspout.control.journal import LocalJournal
+from waterspout.control.passwords import find_passwords
+from waterspout.control.service import Service
 from waterspout.core.placement import Placement
+from waterspout.launch.code import Code
+from waterspout.launch.local import LocalLauncher
 from waterspout.model.graph import Graph
-from waterspout.model.plan import Plan, Program
 from waterspout.runtime import steering
 from waterspout.runtime.coordinator import Coordinator, RunResult
+from waterspout.runtime.pickling import dump_program
 from waterspout.runtime.protocol import Launcher
 from waterspout.runtime.storage import FolderStorage
 
@@ -26,36 +33,51 @@ def run(
     on_status: Callable[[dict[str, Any]], None] | None = None,
 ) -> RunResult:
     offer(graph)
-    plan, program = graph.compile()
-    plan = plan.resized(workers)
-    folder = None if name is None else RunFolder(name)
-    journal = LocalJournal(folder)
-    kept = (name, folder.path, FolderStorage(folder.checkpoints)) if folder else ()
-    coordinator = Coordinator(plan, _launcher(plan, program, name), journal, *kept)
-    journal.on_stdout_error = lambda error: coordinator.ask(steering.fail(error))
-    if seconds is not None:
-        coordinator.ask(steering.kill_after(coordinator, seconds))
-    if on_status is not None:
-        coordinator.ask(steering.report_status(coordinator, on_status))
     with ExitStack() as stack:
-        if folder is not None:
+        if name is None:
+            coordinator = _temporary(graph, workers)
+        else:
+            folder, job = RunFolder(name), Job.of(graph, workers)
             stack.enter_context(folder.held())
-        stack.enter_context(_draining_on_signals(coordinator))
-        return coordinator.run()
+            coordinator = stack.enter_context(serving(job, folder, foreground=True))
+        if seconds is not None:
+            coordinator.ask(steering.kill_after(coordinator, seconds))
+        if on_status is not None:
+            coordinator.ask(steering.report_status(coordinator, on_status))
+        return run_until_signalled(coordinator)
 
 
-def _launcher(plan: Plan, program: Program, name: str | None) -> Launcher:
-    if name is None and Placement(plan).workers == 1:
-        from waterspout.launch.in_process import InProcessLauncher
+def local_service(job: Job, folder: RunFolder, *, foreground: bool) -> Service:
+    def keep(job: Job) -> None:
+        job.save(folder.job)
+        folder.next_job.unlink(missing_ok=True)
 
-        return InProcessLauncher(program)
-    from waterspout.launch.local import LocalLauncher
+    def make_launcher(job: Job) -> Launcher:
+        return LocalLauncher(job.program, job.code, foreground=foreground)
 
-    return LocalLauncher(program)
+    journal = LocalJournal(folder, job.passwords, foreground=foreground)
+    service = Service(job, folder, FolderStorage(folder.checkpoints), journal, make_launcher, keep)
+    journal.on_stdout_error = lambda error: service.coordinator.ask(steering.fail(error))
+    return service
 
 
 @contextmanager
-def _draining_on_signals(coordinator: Coordinator) -> Iterator[None]:
+def serving(
+    job: Job, folder: RunFolder, *, foreground: bool, predecessor: dict[str, Any] | None = None
+) -> Iterator[Coordinator]:
+    """The coordinator of a name that is held, behind its control socket."""
+    service = local_service(job, folder, foreground=foreground)
+    if predecessor is not None:
+        service.take_over(predecessor)
+    if not folder.job.exists():
+        job.save(folder.job)
+    # Before the socket is there, so that nobody takes an older status for this coordinator's.
+    service.coordinator.announce()
+    with channel.serving(folder.socket, service.answer):
+        yield service.coordinator
+
+
+def run_until_signalled(coordinator: Coordinator) -> RunResult:
     """The first Ctrl-C or SIGTERM drains the topology, and the next stops it by force."""
     requests = [steering.kill]
 
@@ -66,4 +88,20 @@ def _draining_on_signals(coordinator: Coordinator) -> Iterator[None]:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 stack.callback(signal.signal, number, signal.signal(number, handle))
-        yield
+        return coordinator.run()
+
+
+def _temporary(graph: Graph, workers: int | None) -> Coordinator:
+    plan, program = graph.compile()
+    plan = plan.resized(workers)
+    launcher: Launcher
+    if Placement(plan).workers == 1:
+        from waterspout.launch.in_process import InProcessLauncher
+
+        launcher = InProcessLauncher(program)
+    else:
+        launcher = LocalLauncher(dump_program(program), Code.of_this_process(snapshot=False), foreground=True)
+    journal = LocalJournal(None, find_passwords(sys.argv, graph.config), foreground=True)
+    coordinator = Coordinator(plan, launcher, journal)
+    journal.on_stdout_error = lambda error: coordinator.ask(steering.fail(error))
+    return coordinator

@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import sys
+from contextlib import suppress
 
 _PR_SET_PDEATHSIG = 1
 
@@ -14,6 +15,15 @@ def die_with_parent(parent: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
+
+
+def inherited_descriptors() -> list[int]:
+    """Those that the shell has handed to this process, such as /dev/fd/63 for <(zcat log.gz)."""
+    found = []
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            found += [descriptor] if descriptor > 2 and os.get_inheritable(descriptor) else []
+    return found
 
 
 def is_running(pid: int) -> bool:

@@ -3,9 +3,11 @@
 One thread does everything here, fed by a queue. The same code runs locally and on Ray: only the launcher differs.
 """
 
+import os
+import socket
 import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -41,10 +43,14 @@ class Journal(Protocol):
 
     dead_letters: DeadLetters
 
+    def censored(self, text: str) -> str:
+        """The text without the app's passwords."""
+
     def printed(self, printed: Sequence[p.Printed], worker: int) -> None:
         """Called from any thread. It may block, which slows the printing hooks down."""
 
-    def logged(self, record: m.Logged) -> None: ...
+    def logged(self, records: Sequence[m.Logged]) -> None:
+        """As `printed`."""
 
     def status_changed(self, status: dict[str, Any]) -> None: ...
 
@@ -82,6 +88,10 @@ class Coordinator:
         self.lifecycle = Lifecycle(self.placement, self, 0)
         self.next_plan: Plan | None = None
         """Set while a rebalance is under way."""
+        self.next_launcher: p.Launcher | None = None
+        """Set with `next_plan` if the code changes too."""
+        self.started_at = time.time()
+        self.restarts = 0
         self.workers: list[p.WorkerHandle] = []
         self.peeks: dict[int, list[Any]] = {}
         """The workers' answers to each open `Peek`."""
@@ -90,22 +100,21 @@ class Coordinator:
         self._origin = partial(Origin, name=name, folder=folder, storage=storage)
         self._actions: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._requests: list[tuple[Request, Future[Any]]] = []
-        self._started_at = time.time()
         self._outcome: str | None = None
         self._error: str | None = None
         self._announced: tuple[Any, ...] = ()
         self._killing = False
         self._stop_deadline = inf
-        self._restarts = self._losses_in_a_row = 0
+        self._wound_up = False
+        self._losses_in_a_row = 0
         self._launched_at = self._relaunch_at = 0.0
         self._heard_at: dict[int, float] = {}
         self._addresses: dict[int, p.Address] = {}
         self._checkpoint: dict[str, Any] | None = None
         self.monitor.watch(self.placement, time.monotonic())
 
-    def run(self, active: bool = True) -> RunResult:
+    def run(self) -> RunResult:
         """Returns when the topology has ended, and raises `WaterspoutError` if it failed."""
-        self.lifecycle.active = active
         try:
             while self._outcome is None:
                 try:
@@ -113,7 +122,7 @@ class Coordinator:
                 except _WorkerLost as loss:
                     self._plan_recovery(str(loss))
         except BaseException as error:
-            self._outcome, self._error = "failed", str(error) or repr(error)
+            self._outcome, self._error = "failed", self._journal.censored(str(error) or repr(error))
             raise
         finally:
             self._dismiss_workers(gently=self.lifecycle.phase is Phase.OVER)
@@ -123,9 +132,11 @@ class Coordinator:
         return RunResult(status, self.monitor.counters(), count, self._journal.dead_letters.place if count else None)
 
     def ask(self, request: Request) -> Future[Any]:
-        """Any thread may call this, and a signal handler too. After `run` has ended, nothing answers."""
+        """Any thread may call this, and a signal handler too."""
         answer: Future[Any] = Future()
         self._actions.put(lambda: self._requests.append((request, answer)))
+        if self._wound_up:
+            self._refuse(answer)
         return answer
 
     @property
@@ -155,8 +166,10 @@ class Coordinator:
             "topology": self.plan.name,
             "status": self._status_word(),
             "error": self._error,
-            "started_at": self._started_at,
-            "restarts": self._restarts,
+            "started_at": self.started_at,
+            "restarts": self.restarts,
+            "paused": not self.lifecycle.active,
+            "coordinator": {"pid": os.getpid(), "node": socket.gethostname()},
             "dead_letters": count,
             "checkpoint": checkpoint and checkpoint | {"age_seconds": time.time() - checkpoint["time"]},
             "workers": [
@@ -169,7 +182,9 @@ class Coordinator:
         }
 
     def log(self, level: str, message: str) -> None:
-        self._log(m.Logged(time.time(), level, message))
+        record = m.Logged(time.time(), level, self._journal.censored(message))
+        self.monitor.note(record)
+        self._journal.logged([record])
 
     # The effects of the lifecycle.
 
@@ -211,14 +226,14 @@ class Coordinator:
             self.monitor.tick(now, time.time())
             if self.lifecycle.phase is Phase.OVER or now >= self._stop_deadline:
                 self._end_incarnation()
-        self._announce()
+        self.announce()
         self._resume_requests()
 
     def _launch(self) -> None:
         if self.next_plan is not None:
             try:
                 self.checkpoints.check_resumable(self.next_plan)
-                self.plan = self.next_plan
+                self.plan, self._launcher = self.next_plan, self.next_launcher or self._launcher
             except StateError as refusal:
                 self.log("ERROR", f"The rebalance is refused: {refusal}")
         manifest = self.checkpoints.claim(self.plan)
@@ -234,6 +249,11 @@ class Coordinator:
         """Runs on the worker's own thread."""
         if printed := [event for event in events if isinstance(event, p.Printed)]:
             self._journal.printed(printed, worker)
+        for event in events:
+            if isinstance(event, m.Logged | m.Crashed):
+                event.message = self._journal.censored(event.message)
+        if logged := [event for event in events if isinstance(event, m.Logged)]:
+            self._journal.logged(logged)
         self._actions.put(partial(self._hear, lifecycle, worker, events))
 
     def _hear(self, lifecycle: Lifecycle, worker: int, events: list[p.Event]) -> None:
@@ -244,7 +264,7 @@ class Coordinator:
             if isinstance(event, p.Heartbeat):
                 self.monitor.hear(worker, event)
             elif isinstance(event, m.Logged):
-                self._log(event)
+                self.monitor.note(event)
             elif isinstance(event, m.Crashed):
                 self.monitor.note(m.Logged(time.time(), "ERROR", event.message, event.component, event.task, worker))
                 raise RunError(event.message)
@@ -287,8 +307,8 @@ class Coordinator:
         self._dismiss_workers(gently=False)
         self._relaunch_at = time.monotonic() + _BACKOFF_SECONDS[self._losses_in_a_row]
         self._losses_in_a_row += 1
-        self._restarts += 1
-        self._announce()
+        self.restarts += 1
+        self.announce()
 
     def _end_incarnation(self) -> None:
         if not (drained := self.lifecycle.phase is Phase.OVER):
@@ -313,14 +333,17 @@ class Coordinator:
             return "recovering"
         return "active" if self.lifecycle.active else "inactive"
 
-    def _announce(self) -> None:
-        if (summary := (self._status_word(), *(worker.pid for worker in self.workers))) != self._announced:
+    def announce(self) -> None:
+        summary = (self._status_word(), self.lifecycle.active, *(worker.pid for worker in self.workers))
+        if summary != self._announced:
             self._announced = summary
             self._journal.status_changed(self.status())
 
     def _resume_requests(self) -> None:
         requests, self._requests = self._requests, []
         for request, answer in requests:
+            if answer.done():
+                continue
             try:
                 next(request)
                 self._requests.append((request, answer))
@@ -332,13 +355,14 @@ class Coordinator:
     def _wind_up(self) -> None:
         if count := self.checkpoints.manifest.dead_letters:
             self.log("WARNING", f"{count:,} dead letter{'s' * (count != 1)} in {self._journal.dead_letters.place}")
-        self._announce()
+        self.announce()
+        self._wound_up = True
         while not self._actions.empty():
             self._actions.get()()
         self._resume_requests()
         for _, answer in self._requests:
-            answer.set_exception(RunError(self._error or f"The topology is {self._outcome}."))
+            self._refuse(answer)
 
-    def _log(self, record: m.Logged) -> None:
-        self.monitor.note(record)
-        self._journal.logged(record)
+    def _refuse(self, answer: Future[Any]) -> None:
+        with suppress(InvalidStateError):
+            answer.set_exception(RunError(self._error or f"The topology is {self._outcome}."))

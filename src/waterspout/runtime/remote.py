@@ -15,7 +15,7 @@ from waterspout.core.messages import Crashed
 from waterspout.core.placement import Placement
 from waterspout.runtime import failures, pickling, wire
 from waterspout.runtime.mesh import Mesh, Network
-from waterspout.runtime.protocol import Assignment, Deliver, Listening, Lost, Order
+from waterspout.runtime.protocol import Assignment, Deliver, Listening, Lost
 
 # A dead peer's own link gives the better explanation, so it gets a head start.
 _PEER_GRACE_SECONDS = 0.5
@@ -27,11 +27,11 @@ class Link:
     def __init__(
         self, incoming: socket.socket, outgoing: socket.socket, deliver: Deliver, explain_loss: Callable[[], str]
     ) -> None:
-        self._orders: SimpleQueue[Order | Assignment | None] = SimpleQueue()
+        self._orders: SimpleQueue[object] = SimpleQueue()
         threading.Thread(target=self._write, args=(outgoing,), name="orders", daemon=True).start()
         threading.Thread(target=self._read, args=(incoming, deliver, explain_loss), name="events", daemon=True).start()
 
-    def send(self, order: Order | Assignment) -> None:
+    def send(self, order: object) -> None:
         self._orders.put(order)
 
     def close(self) -> None:
@@ -51,9 +51,9 @@ class Link:
         deliver([Lost(explain_loss())])
 
 
-def serve(incoming: socket.socket, outgoing: socket.socket, network: Network) -> None:
+def serve(orders: Iterator[Any], outgoing: socket.socket, network: Network) -> None:
     """The worker's end: runs what it is assigned until the coordinator closes the link."""
-    orders, events = wire.read_messages(incoming), wire.Writer(outgoing)
+    events = wire.Writer(outgoing)
     # Orders that stop at any point mean a dismissal.
     with suppress(StopIteration):
         try:

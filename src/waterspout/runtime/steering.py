@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from waterspout.model.errors import WaterspoutError, suggest
+from waterspout.model.plan import Plan
 from waterspout.runtime.coordinator import Coordinator, Request
-from waterspout.runtime.protocol import Peek
+from waterspout.runtime.protocol import Launcher, Peek
 
 _PATIENCE_SECONDS = 60
 _MOST_PEEKED = 20
@@ -27,6 +28,8 @@ def history(coordinator: Coordinator) -> Request:
 
 def activate(coordinator: Coordinator, active: bool) -> Request:
     coordinator.lifecycle.activate(active)
+    # The next step records the change, which then outlives this coordinator.
+    yield
     yield from _until(
         lambda: coordinator.is_running and coordinator.lifecycle.switched,
         lambda: (
@@ -67,9 +70,15 @@ def rebalance(
 ) -> Request:
     while coordinator.next_plan is not None:
         yield
-    plan = coordinator.plan.resized(workers, executors)
+    yield from switch(coordinator, coordinator.plan.resized(workers, executors), None, wait_seconds)
+
+
+def switch(coordinator: Coordinator, plan: Plan, launcher: Launcher | None, wait_seconds: float | None) -> Request:
+    """Drains the topology, and goes on from its checkpoint with another plan and, if given, other code."""
+    while coordinator.next_plan is not None:
+        yield
     coordinator.checkpoints.check_resumable(plan)
-    coordinator.next_plan = plan
+    coordinator.next_plan, coordinator.next_launcher = plan, launcher
     coordinator.stop(wait_seconds, for_good=False)
     while coordinator.next_plan is plan:
         yield

@@ -1,0 +1,50 @@
+"""Where a run's dead letters are kept."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from waterspout.runtime.storage import unwritable
+
+
+class DeadLetterFile:
+    """Lines of JSON. Without a path it is a temporary file, made when the first letter comes."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+
+    @property
+    def place(self) -> str:
+        return str(self._path)
+
+    def append(self, lines: Sequence[bytes]) -> int:
+        if self._path is None:
+            descriptor, name = tempfile.mkstemp(prefix="waterspout-dead-letters-", suffix=".jsonl")
+            os.close(descriptor)
+            self._path = Path(name)
+        try:
+            with self._path.open("ab") as file:
+                file.writelines(lines)
+                file.flush()
+                os.fsync(file.fileno())
+                return file.tell()
+        except OSError as error:
+            raise unwritable(self.place, error) from None
+
+    def rewind(self, size_bytes: int) -> None:
+        if self._path is not None and self._path.exists() and self._path.stat().st_size > size_bytes:
+            os.truncate(self._path, size_bytes)
+
+    def last(self, count: int) -> list[bytes]:
+        if self._path is None or not self._path.exists() or count <= 0:
+            return []
+        with self._path.open("rb") as file:
+            size_bytes, tail_bytes = file.seek(0, os.SEEK_END), 2**16
+            while True:
+                start = file.seek(max(0, size_bytes - tail_bytes))
+                # The first line may have begun earlier, and the last may be half-written.
+                lines = file.read().split(b"\n")[bool(start) : -1]
+                if not start or len(lines) >= count:
+                    return lines[-count:]
+                tail_bytes *= 4

@@ -1,0 +1,231 @@
+"""Looks at named runs and steers them, from any process of their user."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from waterspout.control import channel
+from waterspout.control.home import ENDED, RunFolder, home_folder, run_names
+from waterspout.control.sites import LocalSite
+from waterspout.model.errors import RunError, WaterspoutError, suggest
+
+if TYPE_CHECKING:
+    from waterspout.control.job import Job
+    from waterspout.control.logs import LogPage
+    from waterspout.model.graph import Graph
+
+_POLL_SECONDS = 0.02
+_FOLLOW_SECONDS = 0.2
+_RESTART_SECONDS = 30
+
+
+class NoSuchRun(WaterspoutError):
+    """Nothing is kept under this name."""
+
+
+def runs() -> list[dict[str, Any]]:
+    """A summary of each named run, as `waterspout list --json` shows it."""
+    return [_summary(RunFolder(name)) for name in run_names()]
+
+
+def submit(
+    app: Graph | str | PathLike[str], name: str, arguments: Sequence[str] = (), *, workers: int | None = None
+) -> Run:
+    """Start a topology in the background. Returns once it runs, and raises `RunError` if it can't.
+
+    Args:
+        app: A `Topology`, or a file that defines `topology`.
+        name: Keep state under this name, and resume from it.
+        arguments: The file's `sys.argv`.
+        workers: Overrides the topology's own count.
+    """
+    from waterspout.control.app import job_of
+
+    folder = RunFolder(name)
+    return _detach(folder, job_of(app, arguments, workers))
+
+
+class Run:
+    """A named run, running or stopped. Each call that steers it returns once it is in effect."""
+
+    def __init__(self, name: str) -> None:
+        if name not in (names := run_names()):
+            raise NoSuchRun(f"There is no run called {name!r} in {home_folder()}. {suggest(name, names)}")
+        self.name = name
+        self._folder = RunFolder(name)
+        self.folder = self._folder.path
+        """What its tasks know as `context.folder`."""
+
+    def __repr__(self) -> str:
+        return f"Run({self.name!r})"
+
+    def is_running(self) -> bool:
+        return self._site.known_status()["status"] not in ENDED
+
+    def status(self) -> dict[str, Any]:
+        """What `waterspout status --json` shows. A stopped run has its last figures."""
+        site = self._site
+        try:
+            status: dict[str, Any] = channel.ask(site.connect(), "status")
+        except (channel.Unanswered, RunError):
+            status = site.known_status()
+            if checkpoint := status["checkpoint"]:
+                checkpoint["age_seconds"] = time.time() - checkpoint["time"]
+        return status
+
+    def history(self) -> list[dict[str, Any]]:
+        """Each component's rates and latencies for every second of the last ten minutes. A stopped run has none."""
+        try:
+            return list(channel.ask(self._site.connect(), "history"))
+        except (channel.Unanswered, RunError):
+            return []
+
+    def logs(
+        self,
+        component: str | None = None,
+        task: int | None = None,
+        worker: int | None = None,
+        level: str | None = None,
+        search: str | None = None,
+        last: int | None = 200,
+        after: str | None = None,
+    ) -> LogPage:
+        """The `last` records, or all, of at least `level` that contain `search` in any letter case."""
+        from waterspout.control.logs import LogFilter, read_log
+
+        site = self._site
+        page = read_log(site.log_files(), LogFilter(component, task, worker, level, search), last, after)
+        if component is not None and not page.records and after is None:
+            names = [one["name"] for one in site.known_status()["components"]]
+            if component not in names:
+                raise WaterspoutError(f"{self.name!r} has no component {component!r}. {suggest(component, names)}")
+        return page
+
+    def follow_logs(self, *, last: int | None = 200, **filters: Any) -> Iterator[dict[str, Any]]:
+        """As `logs`, and then each new record until the topology stops."""
+        page, is_running = self.logs(last=last, **filters), True
+        yield from page.records
+        while is_running:
+            time.sleep(_FOLLOW_SECONDS)
+            is_running = self.is_running()
+            page = self.logs(last=None, after=page.cursor, **filters)
+            yield from page.records
+
+    def dead_letters(self, last: int = 100) -> list[dict[str, Any]]:
+        """Oldest first, each with `time`, `component`, `task`, `reason` and `value`."""
+        import json
+
+        from waterspout.control.dead_letters import DeadLetterFile
+
+        return [json.loads(line) for line in DeadLetterFile(self._folder.dead_letters).last(last)]
+
+    def peek(self, component: str, stream: str = "default") -> dict[str, Any]:
+        """The stream's `fields`, and a few of its latest `tuples` with their values as short text."""
+        return dict(self._ask("peek", component, stream))
+
+    def activate(self) -> None:
+        self._ask("activate", True)
+
+    def deactivate(self) -> None:
+        """Pause the spouts. Tuples in flight, acks and checkpoints go on."""
+        self._ask("activate", False)
+
+    def rebalance(
+        self, workers: int | None = None, executors: Mapping[str, int] | None = None, wait_seconds: float | None = None
+    ) -> None:
+        """Drain, and go on with new workers. State follows its keys, and `start` remembers the sizes."""
+        self._ask("rebalance", workers, dict(executors or {}), _checked_wait(wait_seconds))
+
+    def update(self, app: Graph | str | PathLike[str], arguments: Sequence[str] = ()) -> None:
+        """Drain, and go on from the checkpoint with other code or sources, as given to `submit`."""
+        from waterspout.control.app import job_of
+
+        self._ask("update", job_of(app, arguments, None))
+
+    def kill(self, wait_seconds: float | None = None) -> None:
+        """Drain, checkpoint and stop; by force after the wait, which defaults to `message_timeout`. State is kept."""
+        site, wait_seconds = self._site, _checked_wait(wait_seconds)
+        try:
+            self._ask("kill", wait_seconds)
+        except _Stopped:
+            return
+        while site.is_alive() and site.known_status()["status"] in ENDED:
+            time.sleep(_POLL_SECONDS)
+        if (status := site.known_status())["status"] == "failed":
+            raise RunError(status["error"])
+
+    def start(self, *, foreground: bool = False) -> None:
+        """Resume with the stored code, flags and sizes. In the foreground it returns when the topology has ended."""
+        from waterspout.control.job import Job
+        from waterspout.control.run import run_until_signalled, serving
+
+        job = Job.load(self._folder.job)
+        if not foreground:
+            _detach(self._folder, job)
+            return
+        with self._folder.held(), serving(job, self._folder, foreground=True) as coordinator:
+            run_until_signalled(coordinator)
+
+    def forget(self) -> None:
+        """Delete a stopped run's checkpoints, results, logs and stored code."""
+        import shutil
+
+        with self._folder.held():
+            try:
+                shutil.rmtree(self.folder)
+            except OSError as error:
+                raise WaterspoutError(f"Can't delete {self.folder}: {error}") from None
+
+    @property
+    def _site(self) -> LocalSite:
+        return LocalSite(self._folder)
+
+    def _ask(self, *request: Any) -> Any:
+        """Every request may be repeated, so it waits out a coordinator's restart."""
+        site, deadline = self._site, None
+        while True:
+            try:
+                return channel.ask(site.connect(), *request)
+            except channel.Unanswered:
+                deadline = deadline or time.monotonic() + _RESTART_SECONDS
+            if (word := site.known_status()["status"]) in ENDED:
+                raise _Stopped(f"{self.name!r} is {word}, not running. Resume it with `waterspout start {self.name}`.")
+            if time.monotonic() > deadline:
+                raise WaterspoutError(f"The coordinator of {self.name!r} doesn't answer. Is it suspended or cut off?")
+            time.sleep(_POLL_SECONDS)
+
+
+class _Stopped(WaterspoutError):
+    pass
+
+
+def _detach(folder: RunFolder, job: Job) -> Run:
+    from waterspout.control.background import detach
+
+    with folder.held() as lock:
+        detach(job, folder, lock)
+    site = LocalSite(folder)
+    while (status := site.known_status())["status"] == "recovering":
+        time.sleep(_POLL_SECONDS)
+    if status["status"] == "failed":
+        raise RunError(f"{status['error']}\n{folder.coordinator_stderr.read_text(errors='replace')[-2000:]}".strip())
+    return Run(folder.name)
+
+
+def _summary(folder: RunFolder) -> dict[str, Any]:
+    status = LocalSite(folder).known_status()
+    return {key: status[key] for key in ("name", "topology", "status", "error", "started_at", "restarts")} | {
+        "name": folder.name,
+        "workers": len(status["workers"]),
+        "nodes": sorted({worker["node"] for worker in status["workers"]}),
+        "ray": None,
+    }
+
+
+def _checked_wait(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 <= seconds <= 86_400:
+        raise WaterspoutError(f"The wait must be from 0 to 86,400 seconds, not {seconds!r}.")
+    return seconds

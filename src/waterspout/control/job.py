@@ -1,0 +1,58 @@
+"""Everything that it takes to start a named run again: its topology, its code and its flags."""
+
+import pickle
+import sys
+from pathlib import Path
+
+from msgspec import Struct
+
+from waterspout.control.home import replace_file
+from waterspout.control.passwords import find_passwords
+from waterspout.launch.code import Code
+from waterspout.model.errors import StateError
+from waterspout.model.graph import Graph
+from waterspout.model.plan import Plan
+from waterspout.runtime import pickling
+from waterspout.runtime.storage import unwritable
+
+FORMAT_VERSION = 1
+
+
+class Job(Struct):
+    plan: Plan
+    program: bytes
+    code: Code
+    passwords: list[str]
+
+    @classmethod
+    def of(cls, graph: Graph, workers: int | None) -> "Job":
+        plan, program = graph.compile()
+        code = Code.of_this_process(snapshot=True)
+        return cls(plan.resized(workers), pickling.dump_program(program), code, find_passwords(sys.argv, graph.config))
+
+    @classmethod
+    def load(cls, path: Path) -> "Job":
+        again = "Submit or run the app again under this name: it resumes from its checkpoint."
+        try:
+            header, _, data = path.read_bytes().partition(b"\n")
+        except FileNotFoundError:
+            raise StateError(f"No code is stored for {path.parent.name!r}. {again}") from None
+        if header != _header():
+            stored = header[:80].decode(errors="replace")
+            raise StateError(f"{path} is a {stored!r}, and only a {_header().decode()!r} can run here. {again}")
+        try:
+            job: Job = pickle.loads(data)
+        except Exception as error:
+            raise StateError(f"{path} is damaged ({error}). {again}") from None
+        return job
+
+    def save(self, path: Path) -> None:
+        try:
+            replace_file(path, _header() + b"\n" + pickle.dumps(self), durably=True)
+        except OSError as error:
+            raise unwritable(str(path), error) from None
+
+
+def _header() -> bytes:
+    # The program holds byte code, which only the same minor version of Python can run.
+    return f"Waterspout job {FORMAT_VERSION} for Python {sys.version_info.major}.{sys.version_info.minor}".encode()
