@@ -1,5 +1,44 @@
 """Spouts, sinks and lookups for files and outside services, written on the public API."""
 
+from typing import TYPE_CHECKING
+
 from waterspout._lazy import lazy_exports
 
-__getattr__ = lazy_exports(__name__, {})
+if TYPE_CHECKING:
+    from waterspout.connectors.hbase_bolts import HBaseDistinct, HBaseLookup, HBaseSink
+    from waterspout.connectors.kafka_sink import KafkaSink
+    from waterspout.connectors.kafka_spout import KafkaSpout
+    from waterspout.connectors.redis_bolts import RedisCounter, RedisLookup, RedisStore
+    from waterspout.connectors.sql_bolts import SqlLookup, SqlSink
+    from waterspout.connectors.zookeeper import LeaderLock
+
+__all__ = [
+    "HBaseDistinct",
+    "HBaseLookup",
+    "HBaseSink",
+    "KafkaSink",
+    "KafkaSpout",
+    "LeaderLock",
+    "RedisCounter",
+    "RedisLookup",
+    "RedisStore",
+    "SqlLookup",
+    "SqlSink",
+]
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "HBaseDistinct": "hbase_bolts",
+        "HBaseLookup": "hbase_bolts",
+        "HBaseSink": "hbase_bolts",
+        "KafkaSink": "kafka_sink",
+        "KafkaSpout": "kafka_spout",
+        "RedisCounter": "redis_bolts",
+        "RedisLookup": "redis_bolts",
+        "RedisStore": "redis_bolts",
+        "SqlLookup": "sql_bolts",
+        "SqlSink": "sql_bolts",
+        "LeaderLock": "zookeeper",
+    },
+)

@@ -1,0 +1,254 @@
+"""Reads Kafka topics exactly once.
+
+Tasks share partitions by a fixed rule, not through the group protocol, so that a partition's offset is always in
+the state of the task that reads it. The checkpoint is the truth; the group's offsets follow it.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import filterfalse
+from typing import TYPE_CHECKING, Any, Literal
+
+from waterspout import Spout, TopologyError, Transaction, Transactional, WaterspoutError, key_hash
+from waterspout.connectors.fields import Fields, names, typed
+from waterspout.connectors.kafka_cluster import CONSUMER_RULES, Cluster, Partition, user_config
+from waterspout.connectors.kafka_messages import Decoder
+from waterspout.connectors.service import FORMAT_VERSION, OUTAGE_SECONDS, check_version, extra
+
+with extra("kafka"):
+    from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+SURVEY_SECONDS = 2
+GATHER_SECONDS = 0.005
+IDLE_SECONDS = 0.05
+
+
+class KafkaSpout(Transactional, Spout):
+    """Emits the messages of Kafka topics, by default as text in the field `value`.
+
+    Args:
+        servers: Bootstrap servers, as "host:port,host:port".
+        group: Start from this consumer group's offsets where it has any, and commit to it after each checkpoint.
+            Without one, a named run commits to `waterspout.NAME`, for lag tools only.
+        start: Where to begin if neither a checkpoint nor the group says: "earliest", "latest" or a datetime.
+        format: "text" (UTF-8), "bytes" or "json". A message that isn't is dead-lettered.
+        fields: The value's field name. For JSON, the members to emit: names, or a dict of name to type.
+        metadata: More fields, out of "key", "topic", "partition", "offset" and "time" (seconds since the epoch).
+        follow: With False, the input ends where the topics ended when the run started.
+        skip_deleted: Go on past messages that retention deleted before they were read. Otherwise that is an error.
+        outage_seconds: How long the cluster may be unavailable before the run stops.
+        config: librdkafka's settings, such as those for SASL and TLS.
+    """
+
+    transient = ("_ends", "_next_survey", "_committed")
+
+    def __init__(
+        self,
+        servers: str,
+        *topics: str,
+        group: str | None = None,
+        start: Literal["earliest", "latest"] | datetime = "earliest",
+        format: Literal["text", "bytes", "json"] = "text",
+        fields: Fields = (),
+        metadata: str | Sequence[str] = (),
+        follow: bool = True,
+        skip_deleted: bool = False,
+        outage_seconds: float = OUTAGE_SECONDS,
+        config: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not topics or not all(isinstance(topic, str) and topic for topic in topics):
+            raise TopologyError("KafkaSpout needs servers and topics, as in KafkaSpout('host:9092', 'views').")
+        if start not in ("earliest", "latest") and not isinstance(start, datetime):
+            raise TopologyError(f"KafkaSpout starts at 'earliest', 'latest' or a datetime, not at {start!r}.")
+        self.servers, self.topics, self.group, self.start = servers, tuple(dict.fromkeys(topics)), group, start
+        self.follow, self.skip_deleted, self.outage_seconds = follow, skip_deleted, outage_seconds
+        self._config = user_config(self, config, ["group.id", *CONSUMER_RULES])
+        self._decoder = Decoder(format, typed(fields), names(metadata))
+        self.outputs = self.outputs or self._decoder.outputs
+
+    def emit_messages(self, frame: DataFrame) -> None:
+        """Gets each batch of text, bytes or typed JSON. A subclass with its own `outputs` may parse it here."""
+        self.emit_batch(frame)
+
+    def rescale_state(self, states: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
+        merged = _new_state()
+        for state in filter(None, states):
+            check_version(state["version"], "The state of KafkaSpout")
+            merged["topic_ids"] |= state["topic_ids"]
+            merged["offsets"] |= {key: offset for key, offset in state["offsets"].items() if self._owns(key)}
+        return merged
+
+    def open(self) -> None:
+        self.state = self.state or _new_state()
+        check_version(self.state["version"], "The state of KafkaSpout")
+        self._cluster = Cluster(self.servers, self._config, self.outage_seconds, self.log)
+        group = self.group or f"waterspout.{self.context.run_name}"
+        self._consumer = self._cluster.consumer({"group.id": group, "on_commit": self._on_commit})
+        self._ends: dict[Partition, int] = {}
+        self._committed: dict[Partition, int] = {}
+        self._next_survey = time.monotonic() + SURVEY_SECONDS
+        self._cluster.retry(lambda: self._survey(extend=True))
+
+    def next_tuple(self) -> None:
+        offsets = self.state["offsets"]
+        if not self.follow and all(offsets[partition] >= end for partition, end in self._ends.items()):
+            self.done()
+            return
+        if time.monotonic() >= self._next_survey:
+            self._watch_cluster()
+        if messages := self._fetch():
+            messages, reached = self._without_events(messages)
+            self._emit(messages)
+            offsets.update(reached)
+        self.context.gauge("lag", sum(max(end - offsets[partition], 0) for partition, end in self._ends.items()))
+
+    def precommit(self, transaction: Transaction) -> dict[Partition, int] | None:
+        offsets = {partition: self.state["offsets"][partition] for partition in self._ends}
+        return offsets if (self.group or self.context.run_name) and offsets != self._committed else None
+
+    def commit(self, transaction: Transaction, prepared: dict[Partition, int]) -> None:
+        self._committed = prepared
+        self._consumer.commit(offsets=_topic_partitions(prepared), asynchronous=True)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _on_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
+        if error := error or next((partition.error for partition in partitions if partition.error), None):
+            self._committed = {}
+            self.log.warning("The group's offsets stay behind until a later checkpoint: %s", error.str())
+
+    def _owns(self, partition: Partition) -> bool:
+        topic, index = partition
+        return (key_hash(topic) + index) % self.context.task_count == self.context.task_index
+
+    def _watch_cluster(self) -> None:
+        """librdkafka retries in silence for ever, so only asking shows that a broker or topic has gone."""
+        began = time.monotonic()
+        try:
+            self._survey(extend=self.follow)
+            self._cluster.outage.over()
+        except KafkaException as error:
+            self._cluster.outage.failed(self._cluster.explain(error.args[0]), began)
+        self._next_survey = time.monotonic() + SURVEY_SECONDS
+
+    def _survey(self, *, extend: bool) -> None:
+        """Find this task's partitions and their ends. With `extend`, read up to those, in new partitions too."""
+        topics = self._cluster.describe(self.topics)
+        for topic, (topic_id, _) in topics.items():
+            if self.state["topic_ids"].get(topic, topic_id) != topic_id:
+                raise WaterspoutError(
+                    f"Topic {topic!r} at {self.servers} is not the one that this run has read: it was made anew, or "
+                    "this is another cluster. The offsets don't apply to it. Start afresh, under another name."
+                )
+        everyone = ((topic, index) for topic, (_, count) in topics.items() for index in range(count))
+        ends = self._cluster.offsets(filter(self._owns, everyone), "latest")
+        if not extend:
+            return
+        if added := [partition for partition in ends if partition not in self._ends]:
+            offsets = self.state["offsets"]
+            offsets.update(self._first_offsets([partition for partition in added if partition not in offsets], ends))
+            self._check_within(partition for partition in added if offsets[partition] > ends[partition])
+            self._consumer.incremental_assign(_topic_partitions({partition: offsets[partition] for partition in added}))
+        self.state["topic_ids"] |= {topic: topic_id for topic, (topic_id, _) in topics.items()}
+        self._ends = ends
+
+    def _first_offsets(self, partitions: list[Partition], ends: dict[Partition, int]) -> dict[Partition, int]:
+        # `start` is for a topic that is new to this run. All of a partition that was added later is news.
+        offsets = self._cluster.offsets(partitions, "earliest")
+        fresh = [partition for partition in partitions if partition[0] not in self.state["topic_ids"]]
+        if self.start != "earliest":
+            at = self.start if isinstance(self.start, str) else round(self.start.timestamp() * 1000)
+            offsets |= {key: ends[key] if got < 0 else got for key, got in self._cluster.offsets(fresh, at).items()}
+        if self.group and fresh:
+            asked = [TopicPartition(*partition) for partition in fresh]
+            for answer in self._consumer.committed(asked, timeout=self._cluster.request_seconds):
+                if answer.error:
+                    raise KafkaException(answer.error)
+                if answer.offset >= 0:
+                    offsets[answer.topic, answer.partition] = answer.offset
+        return offsets
+
+    def _check_within(self, partitions: Iterable[Partition]) -> None:
+        for partition, end in self._cluster.offsets(partitions, "latest", stable=False).items():
+            if (offset := self.state["offsets"][partition]) > end:
+                raise self._cut_short(partition, offset)
+
+    def _cut_short(self, partition: Partition, offset: int) -> WaterspoutError:
+        return WaterspoutError(f"{self._place(partition)} ends before offset {offset}, where reading should go on.")
+
+    def _fetch(self) -> list[Message]:
+        # `consume` waits out its timeout for a full batch, where `poll` returns with the first message.
+        if messages := self._consumer.consume(min(self.context.batch_hint(), 100_000), GATHER_SECONDS):
+            return messages
+        message = self._consumer.poll(IDLE_SECONDS)
+        return [] if message is None else [message]
+
+    def _offsets_after(self, messages: list[Message]) -> dict[Any, int]:
+        if len(self.topics) > 1:
+            return {(message.topic(), message.partition()): _offset(message) + 1 for message in messages}
+        last = dict(zip(map(Message.partition, messages), messages, strict=True))
+        return {(self.topics[0], index): _offset(message) + 1 for index, message in last.items()}
+
+    def _without_events(self, mixed: list[Message]) -> tuple[list[Message], dict[Any, int]]:
+        """The real messages, and the offsets that their partitions have reached."""
+        events = list(filter(Message.error, mixed))
+        messages = list(filterfalse(Message.error, mixed)) if events else mixed
+        reached = self._offsets_after(messages)
+        for event in events:
+            error: Any = event.error()
+            partition: Any = event.topic(), event.partition()
+            offset = reached.get(partition) or self.state["offsets"].get(partition)
+            if error.code() == KafkaError._PARTITION_EOF:
+                # The end lies past the last message where transactions or compaction have left gaps.
+                reached[partition] = max(offset, _offset(event))
+            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                reached[partition] = self._skip_deleted(partition, offset)
+            elif error.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION):
+                raise WaterspoutError(f"{self._place(partition)} can't be read at offset {offset}: {error.str()}")
+        return messages, reached
+
+    def _skip_deleted(self, partition: Partition, offset: int) -> int:
+        earliest = self._cluster.retry(lambda: self._cluster.offsets([partition], "earliest"))[partition]
+        if offset >= earliest:
+            raise self._cut_short(partition, offset)
+        loss = f"{self._place(partition)} has deleted offsets {offset} to {earliest - 1} before they were read."
+        if not self.skip_deleted:
+            raise WaterspoutError(f"{loss} Lengthen its retention. To go on without them, pass skip_deleted=True.")
+        self.log.warning(loss)
+        self.context.count("deleted_unread", earliest - offset)
+        self._consumer.incremental_unassign([TopicPartition(*partition)])
+        self._consumer.incremental_assign([TopicPartition(*partition, earliest)])
+        return earliest
+
+    def _emit(self, messages: list[Message]) -> None:
+        if not self._decoder.makes_frames:
+            for row in self._decoder.rows(messages, self._reject):
+                self.emit(*row)
+        elif messages and (frame := self._decoder.frame(messages, self._reject)).height:
+            self.emit_messages(frame)
+
+    def _reject(self, message: Message, problem: str) -> None:
+        place = f"offset {message.offset()} of partition {message.partition()} of topic {message.topic()!r}"
+        self.dead_letter(message.value(), f"The message at {place} {problem}")
+
+    def _place(self, partition: Partition) -> str:
+        return f"Partition {partition[1]} of topic {partition[0]!r} at {self.servers}"
+
+
+def _new_state() -> dict[str, Any]:
+    return {"version": FORMAT_VERSION, "topic_ids": {}, "offsets": {}}
+
+
+def _offset(message: Message) -> int:
+    return message.offset() or 0
+
+
+def _topic_partitions(offsets: Mapping[Partition, int]) -> list[TopicPartition]:
+    return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
