@@ -1,5 +1,6 @@
 """What every benchmark shares: measure a command over all its processes, and print a table."""
 
+import math
 import os
 import shlex
 import signal
@@ -47,7 +48,7 @@ class Measurement:
     stderr: str
 
 
-def measure(command: Command, env: Mapping[str, str] | None = None, timeout_seconds: float = 600) -> Measurement:
+def measure(command: Command, env: Mapping[str, str] | None = None, timeout_seconds: float = 300) -> Measurement:
     """Run a command to its end in an empty folder. Raises `BenchError` unless it exits with 0.
 
     `WATERSPOUT_HOME` is new and empty too, unless `env` sets it, so a named run always starts from nothing.
@@ -81,7 +82,7 @@ def measure(command: Command, env: Mapping[str, str] | None = None, timeout_seco
 
 
 def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print rows under their headings. Numbers get thousands separators or three digits, and None a blank."""
+    """Print rows under their headings. Numbers get thousands separators or three digits, and None or NaN a blank."""
     rows = list(rows)
     columns = [
         Column(heading, justify="right" if any(isinstance(row[at], int | float) for row in rows) else "left")
@@ -94,9 +95,11 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[obj
 
 
 def as_text(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
     if isinstance(value, int | float):
-        return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:#.3g}"
-    return "" if value is None else str(value)
+        return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 99.95 else f"{value:#.3g}"
+    return str(value)
 
 
 class _Watcher(threading.Thread):

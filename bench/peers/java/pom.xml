@@ -1,0 +1,35 @@
+<!-- Names the JVM peers' jars, one profile each. The harness copies them to its cache and compiles the jobs there. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>waterspout</groupId>
+  <artifactId>bench-peers</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <profiles>
+    <profile>
+      <id>storm</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.storm</groupId>
+          <artifactId>storm-server</artifactId>
+          <version>2.8.3</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.storm</groupId>
+          <artifactId>storm-client</artifactId>
+          <version>2.8.3</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>flink</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-clients</artifactId>
+          <version>2.3.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>
