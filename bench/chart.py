@@ -18,7 +18,7 @@ _PANELS = {
 }
 # Mid tones on no background, which read on a light page and on a dark one.
 _OURS, _PEER, _INK = "#2f81f7", "#8c959f", "#757e89"
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 10,
     "svg.fonttype": "none",
     "text.color": _INK,

@@ -10,7 +10,7 @@ import statistics
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from bench.inputs import Workload
 from bench.measure import BenchError, Command, Measurement, measure, print_table
@@ -124,11 +124,11 @@ class Race:
         first_rate = self.results[0].rate if self.results else math.nan
         print_table(
             self.job,
-            ["", "records", "wall s", "CPU s", "peak MB", "start-up s", "records/s", "ratio to first", "answer"],
+            ["", "records", "wall s", "CPU s", "peak MB", "start-up s", "records/s", "first row / this", "answer"],
             [
                 [
                     *(result.name, result.records, result.wall_seconds, result.cpu_seconds, result.peak_mb),
-                    *(result.start_up_seconds, result.rate, result.rate / first_rate, result.outcome),
+                    *(result.start_up_seconds, result.rate, first_rate / result.rate, result.outcome),
                 ]
                 for result in self.results
             ],
@@ -143,10 +143,8 @@ class Race:
         )
 
     def _time(self, contender: Contender[Input], given: Input) -> Result:
-        if isinstance(given, int):
-            records, idle = given, self._median_run(contender, min(given, _TINY_TUPLES))
-        else:
-            records, idle = given.lines * given.copies, self._median_run(contender, given.tiny())
+        records = given if isinstance(given, int) else given.lines * given.copies
+        idle = self._median_run(contender, _tiny(given))
         run = self._median_run(contender, given)
         working_seconds = _clock_seconds(run) - _clock_seconds(idle)
         return Result(
@@ -173,6 +171,10 @@ class Race:
                 raise BenchError(f"The answer can't be read ({error!r}): {runs[-1].stdout[:200]!r}") from error
         median_seconds = statistics.median_low(map(_clock_seconds, runs))
         return next(run for run in runs if _clock_seconds(run) == median_seconds)
+
+
+def _tiny(given: Any) -> Any:
+    return min(given, _TINY_TUPLES) if isinstance(given, int) else given.tiny()
 
 
 def _figures(run: Measurement) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import random
 from typing import TYPE_CHECKING, Any
 
 from waterspout import BatchBolt, Bolt, Grouping, Spout, Topology, Tuple
@@ -48,8 +49,7 @@ class Numbers(Spout):
     def receiver(self) -> int | None:
         if options.grouping is not Grouping.DIRECT:
             return None
-        turn = self.state["turn"] = self.state.get("turn", 0) + 1
-        return self.context.tasks_of("relay0")[turn % options.tasks]
+        return random.choice(self.context.tasks_of("relay0"))
 
     def fail(self, id: Any) -> None:
         raise RuntimeError(f"{id} failed")

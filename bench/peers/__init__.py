@@ -44,25 +44,19 @@ def _streaming(engine: str, form: str) -> Contender[Workload]:
     return Contender(f"{engine.title()}, {how}", command, answers.counts, engine)
 
 
-DUCKDB = Contender("DuckDB, one query", _duckdb, answers.counts, "duckdb")
-DUCKDB_ACCESS = Contender("DuckDB, two counts", _duckdb, answers.days_and_pages, "duckdb")
-GOACCESS = Contender("GoAccess", _goaccess, answers.goaccess_report, "goaccess")
-BYTEWAX_ROWS = _streaming("bytewax", "rows")
-JVM_ROWS = [_streaming(engine, "rows") for engine in ("flink", "storm")]
-BATCHED = [_streaming(engine, "batches") for engine in ("bytewax", "flink", "storm")]
-STORM_TRACKED: Contender[int] = Contender(
-    "Storm, tracked",
-    lambda tuples: [*_jvm("storm"), "tracked", tuples],
-    lambda tuples, stdout: answers.expect_lines([f"acked {tuples}", f"sum {tuples * (tuples + 1) // 2}"], stdout),
-    "storm",
-)
-
-
 @cache
 def _bytewax() -> Command:
     folder = CACHE / f"bytewax-{_BYTEWAX_VERSION}"
     python = folder / "bin" / "python"
-    install = [python, "-m", "pip", "install", "--quiet", "--only-binary=:all:", f"bytewax=={_BYTEWAX_VERSION}"]
+    install: Command = [
+        python,
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--only-binary=:all:",
+        f"bytewax=={_BYTEWAX_VERSION}",
+    ]
     _build_once(folder, [sys.executable, "-m", "venv", folder], install)
     return [python, _HERE / "bytewax_jobs.py"]
 
@@ -107,3 +101,17 @@ def _set_up(step: Command) -> None:
     done = subprocess.run(list(map(str, step)), capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise Unavailable(f"{step[0]} failed: {(done.stdout + done.stderr)[:600].strip()}")
+
+
+DUCKDB = Contender("DuckDB, one query", _duckdb, answers.counts, "duckdb")
+DUCKDB_ACCESS = Contender("DuckDB, two counts", _duckdb, answers.days_and_pages, "duckdb")
+GOACCESS = Contender("GoAccess", _goaccess, answers.goaccess_report, "goaccess")
+BYTEWAX_ROWS = _streaming("bytewax", "rows")
+JVM_ROWS = [_streaming(engine, "rows") for engine in ("flink", "storm")]
+BATCHED = [_streaming(engine, "batches") for engine in ("bytewax", "flink", "storm")]
+STORM_TRACKED: Contender[int] = Contender(
+    "Storm, tracked",
+    lambda tuples: [*_jvm("storm"), "tracked", tuples],
+    lambda tuples, stdout: answers.expect_lines([f"acked {tuples}", f"sum {tuples * (tuples + 1) // 2}"], stdout),
+    "storm",
+)
