@@ -33,7 +33,7 @@ def word_count_rows(race: Race) -> None:
 def tracked(race: Race) -> None:
     """A spout and two bolts, with and without tuple trees. On columns, each frame is one tree."""
     rates = {}
-    for form, tuples in (("rows", race.scaled(2_000_000)), ("columns", race.scaled(500_000_000))):
+    for form, tuples in (("rows", race.scaled(2_000_000)), ("columns", race.scaled(2_000_000_000))):
         rates[form] = race.run(ours.pipeline(form, tracked=True), tuples).rate
         untracked = race.run(ours.pipeline(form), tuples)
         race.at_least(f"{form}: rate / untracked rate", rates[form] / untracked.rate, 0.5)

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from bench import ours, peers
 from bench.inputs import Workload
@@ -11,7 +12,6 @@ from bench.race import Contender, Race
 from waterspout import Grouping
 
 _SEED = 2
-_FORMS = {"rows": 500_000, "columns": 20_000_000}
 
 
 def pv_uv_shapes(race: Race) -> None:
@@ -33,26 +33,14 @@ def traffic_shapes(race: Race) -> None:
     _against_duckdb(race, ours.TRAFFIC, peers.DUCKDB_ACCESS, shapes | _log_shapes(race, log), 3)
 
 
-def topology_shapes(race: Race) -> None:
-    """Wide tuples, large values, many tasks and a long chain, on two workers."""
-    for form, usual in _FORMS.items():
-        for shape, tuples, options in (
-            ("usual", usual, {}),
-            ("200 columns", usual // 20, {"columns": 200}),
-            ("1 MB values", 1_000, {"value_bytes": 1_000_000}),
-            ("100 tasks", usual, {"tasks": 100, "grouping": "fields"}),
-            ("a 20-bolt chain", usual // 2, {"relays": 19}),
-        ):
-            race.run(ours.pipeline(form, workers=2, **options), race.scaled(tuples), f"{form}, {shape}")
+def row_shapes(race: Race) -> None:
+    """Wide tuples, large values, many tasks, a long chain and each grouping, in rows on two workers."""
+    _pipelines(race, "rows", 1_000_000)
 
 
-def groupings(race: Race) -> None:
-    """Each grouping into four tasks on two workers."""
-    for form, usual in _FORMS.items():
-        for grouping in Grouping:
-            # A custom chooser is called for every row, also of a frame.
-            tuples = race.scaled(_FORMS["rows"] if grouping is Grouping.CUSTOM else usual)
-            race.run(ours.pipeline(form, workers=2, tasks=4, grouping=grouping), tuples, f"{form}, {grouping}")
+def column_shapes(race: Race) -> None:
+    """The same in columns."""
+    _pipelines(race, "columns", 30_000_000)
 
 
 def commands(race: Race) -> None:
@@ -79,7 +67,7 @@ def commands(race: Race) -> None:
 
 JOBS: list[Callable[[Race], None]] = [
     *(pv_uv_shapes, word_count_shapes, traffic_shapes),
-    *(topology_shapes, groupings, commands),
+    *(row_shapes, column_shapes, commands),
 ]
 
 
@@ -100,6 +88,21 @@ def _log_shapes(race: Race, usual: Workload) -> dict[str, Workload]:
         "gzip": replace(usual, gzipped=True),
         f"{files:,} files": replace(usual, files=files),
     }
+
+
+def _pipelines(race: Race, form: str, usual: int) -> None:
+    def run(shape: str, tuples: int, **options: Any) -> None:
+        race.run(ours.pipeline(form, workers=2, **options), race.scaled(tuples), shape)
+
+    run("usual", usual)
+    run("200 columns", usual // 20, columns=200)
+    run("1 MB values", 1_000, value_bytes=1_000_000)
+    run("100 tasks", 1_000_000, tasks=100, grouping=Grouping.FIELDS)
+    run("a 20-bolt chain", usual // 2, relays=19)
+    for grouping in Grouping:
+        # A custom chooser is called for every row, also of a frame.
+        tuples = 1_000_000 if grouping is Grouping.CUSTOM else usual
+        run(f"{grouping}, into 4 tasks", tuples, tasks=4, grouping=grouping)
 
 
 def _against_duckdb(
