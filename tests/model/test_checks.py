@@ -32,8 +32,8 @@ class Yielding(Bolt):
         yield tup
 
 
-class Awaiting(Bolt):
-    async def execute(self, tup):
+class Awaiting(Spout):
+    async def next_tuple(self):
         pass
 
 
@@ -69,7 +69,7 @@ def silent_source(t):
         (lambda t: t.bolt("b", Words()), "topology.spout"),
         (lambda t: t.bolt("b", Bolt()), "no `execute` method"),
         (lambda t: t.bolt("b", Yielding()), "Call self.emit"),
-        (lambda t: t.bolt("b", Awaiting()), "AsyncBolt"),
+        (lambda t: t.spout("b", Awaiting()), "Make it a plain method"),
         (lambda t: t.bolt("b", Echo(outputs="word")).shuffle("wordCountSpout"), "Add a comma"),
         (lambda t: t.bolt("b", Echo(on_error="ignore")).shuffle("wordCountSpout"), "'stop' or 'skip'"),
         (lambda t: t.bolt("b", Echo(event_time="time")).shuffle("wordCountSpout"), "reads event time from 'time'"),

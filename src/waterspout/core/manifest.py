@@ -7,6 +7,8 @@ from waterspout.model.plan import ComponentPlan, Plan
 
 OWN_CHAIN = ""
 """The chain of a task's `state`, held tuples, untold ids and open transactions. The others belong to stores."""
+SHARED_MARK = "*"
+"""Starts the name of a store that every task restores whole after a rescale."""
 
 
 class File(Struct, frozen=True, array_like=True):
@@ -78,7 +80,9 @@ def _follows_tasks(record: ComponentRecord, component: ComponentPlan) -> bool:
     if any(task.has_state for task in record.tasks) and not component.rescales_state:
         return False
     # Without keys to follow, a store can only stay with the first task, as under a global grouping.
-    return bool(record.key_fields) or not any(task.has_stores for task in record.tasks[1:])
+    return bool(record.key_fields) or all(
+        name == OWN_CHAIN or name.startswith(SHARED_MARK) for task in record.tasks[1:] for name in task.chains
+    )
 
 
 def _spelled(key_fields: list[tuple[str, ...]]) -> str:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import itemgetter
 from typing import Any, TypeAlias
 
 from waterspout.core import keys
@@ -66,7 +65,7 @@ class Fields(Router):
     def __init__(self, tasks: Sequence[int], edge: Input) -> None:
         super().__init__(tasks)
         self._keys = edge.keys
-        self._key_of = key_getter(edge)
+        self._key_of = edge.key_getter()
         self._cache = _Cache(lambda key: self._choices(keys.key_hash(key)))
 
     def split_rows(self, rows: Rows) -> Split:
@@ -167,11 +166,6 @@ class Custom(Router):
                     raise WaterspoutError(f"The chooser returned {chosen!r}, but the subscriber's tasks are {tasks}.")
                 positions.setdefault(task, []).append(position)
         return positions
-
-
-def key_getter(edge: Input) -> Callable[[Any], Any]:
-    """Reads a row's grouping key: the value, or a tuple in grouping order."""
-    return itemgetter(*map(edge.fields.index, edge.keys))
 
 
 def router_for(

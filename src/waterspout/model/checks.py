@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from waterspout.model.components import Bolt, Component, Spout
 from waterspout.model.errors import TopologyError, suggest
 from waterspout.model.groupings import Grouping, Input
-from waterspout.model.plan import ComponentPlan, Plan, check_seconds
+from waterspout.model.plan import ComponentPlan, Plan, check_count, check_seconds
 
 
 def check_name(what: str, name: object) -> None:
@@ -33,10 +33,9 @@ def check_hooks(name: str, component: Component) -> None:
     method = getattr(type(component), hook)
     if method.__module__ == base.__module__:
         raise TopologyError(f"{name!r} ({type(component).__name__}) has no `{hook}` method. Define one.")
-    if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
-        fix = "Subclass waterspout.bolts.AsyncBolt." if base is Bolt else "Make it a plain method."
-        raise TopologyError(f"`{hook}` of {name!r} is async, so nothing would await it. {fix}")
-    if base is Bolt and inspect.isgeneratorfunction(method):
+    if base is Spout and (inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)):
+        raise TopologyError(f"`next_tuple` of {name!r} is async, so nothing would await it. Make it a plain method.")
+    if base is Bolt and (inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method)):
         raise TopologyError(f"`execute` of {name!r} yields, so it would never run. Call self.emit(...) instead.")
     if isinstance(component.transient, str):
         raise TopologyError(f"`transient` of {name!r} is text. Add a comma: ({component.transient!r},).")
@@ -97,6 +96,7 @@ def check_has_input(name: str, inputs: Sequence[Input], components: Iterable[str
 def check_bolt_settings(name: str, bolt: Bolt, inputs: Sequence[Input]) -> None:
     if bolt.on_error not in ("stop", "skip"):
         raise TopologyError(f"on_error of {name!r} must be 'stop' or 'skip', not {bolt.on_error!r}.")
+    check_count(f"max_in_flight of {name!r}", bolt.max_in_flight, 100_000)
     for setting in ("tick_seconds", "keyed_expiry", "idle_seconds"):
         if (seconds := getattr(bolt, setting)) is not None:
             check_seconds(f"{setting} of {name!r}", seconds)

@@ -160,6 +160,9 @@ class Bolt(Component):
     tick_seconds: float | None = None
     """How often `tick` runs."""
 
+    max_in_flight: int = 100
+    """With `async def execute`, how many calls a task may have under way."""
+
     keyed_expiry: float | None = None
     """Seconds after its last change at which an entry of `keyed` is dropped."""
 
@@ -185,11 +188,18 @@ class Bolt(Component):
         """Runs once, after `state` and `keyed` are restored and before any spout starts."""
 
     def execute(self, tup: Any) -> Any:
-        """Process one `Tuple`. Raise `Failed` to fail it."""
+        """Process one `Tuple`. Raise `Failed` to fail it.
+
+        If it is `async`, calls overlap at their `await`s and finish in any order. All are complete before `flush`.
+        The other hooks may then be `async` too, and run on the same event loop.
+        """
         raise NotImplementedError
 
     def tick(self) -> None:
         """Runs every `tick_seconds`, between inputs."""
+
+    def on_wake(self) -> None:
+        """Runs soon after another thread has called `context.wake()`, to hand over what it has."""
 
     def on_watermark(self, time: float) -> None:
         """Every sender that isn't idle has reached this event time, in seconds since the epoch.

@@ -42,8 +42,8 @@ class Context(Protocol):
     def tasks_of(self, component: str) -> list[int]:
         """The task ids of a component, in order."""
 
-    def subscribers_of(self, stream: str) -> list[str]:
-        """The bolts that read one of this component's streams."""
+    def subscribers_of(self, stream: str) -> Mapping[str, Input]:
+        """The bolts that read one of this component's streams, and how."""
 
     def now(self) -> float:
         """Seconds since the epoch. In `waterspout.testing` this is the fake clock."""
@@ -54,11 +54,14 @@ class Context(Protocol):
         A source that emits frames should size them by this. It starts small and follows their measured speed.
         """
 
-    def keep(self, name: str, store: Store) -> None:
-        """Restore `store` from the last checkpoint and include it in the next ones. Call it in `prepare`."""
+    def keep(self, name: str, store: Store, *, shared: bool = False) -> None:
+        """Restore `store` from the last checkpoint and include it in the next ones. Call it in `open` or `prepare`.
+
+        After a change of task count, a `shared` store gets the pieces of all old tasks and picks its part by itself.
+        """
 
     def wake(self) -> None:
-        """Have `tick` or `next_tuple` called as soon as possible. This alone may be called from any thread."""
+        """Have `on_wake` or `next_tuple` called as soon as possible. This alone may be called from any thread."""
 
     def count(self, name: str, amount: float = 1) -> None:
         """Add to a counter shown in `status`, the UI and `/metrics`. It starts from 0 with each incarnation."""

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Self, TypeAlias
+from operator import itemgetter
+from typing import Any, Self, TypeAlias
 
 from waterspout.model.errors import TopologyError
 from waterspout.model.streams import DEFAULT_STREAM
@@ -35,6 +36,10 @@ class Input:
     fields: tuple[str, ...] = ()
     carries_updates: bool = False
     """The source lists this stream in `emits_updates`."""
+
+    def key_getter(self) -> Callable[[Any], Any]:
+        """A function that reads a tuple's grouping key: the value, or a tuple in grouping order."""
+        return itemgetter(*map(self.fields.index, self.keys))
 
 
 @dataclass

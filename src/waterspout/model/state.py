@@ -60,6 +60,11 @@ class Keyed(MutableMapping[Any, Any]):
         self._entries[key] = value
         self._changed.add(key)
 
+    def setdefault(self, key: Any, default: Any = None) -> Any:
+        if (value := self.get(key, _MISSING)) is _MISSING:
+            value = self[key] = default
+        return value
+
     def __delitem__(self, key: Any) -> None:
         del self._entries[key]
         self._changed.add(key)

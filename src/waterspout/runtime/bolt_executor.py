@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
+from inspect import iscoroutinefunction
 from itertools import chain, groupby
 from math import inf
 from typing import Any
@@ -25,7 +26,7 @@ _MOST_JOINED_ROWS = 65_536
 
 
 class BoltExecutor(Executor[BoltTask]):
-    task_type = BoltTask
+    task_type: type[BoltTask] = BoltTask
     first_hook = "prepare"
     last_hook = "cleanup"
 
@@ -42,6 +43,11 @@ class BoltExecutor(Executor[BoltTask]):
             ]
             for edge in self.plan.inputs
         }
+        if iscoroutinefunction(getattr(self.program.components[self.plan.name], "execute", None)):
+            from waterspout.runtime.async_task import AsyncBoltTask
+
+            self.task_type = AsyncBoltTask
+        self._woken: set[int] = set()
         self._slices: Iterator[None] | None = None
         self._tick_at: dict[int, float] = {}
         self._flushed_at = 0.0
@@ -74,7 +80,7 @@ class BoltExecutor(Executor[BoltTask]):
         elif isinstance(message, m.Abandon):
             self._inbox.abandon(message.epoch)
         elif isinstance(message, m.Wake):
-            self._tick_at[message.task] = -inf
+            self._woken.add(message.task)
         else:
             super()._receive(message)
             if isinstance(message, m.Begin):
@@ -83,7 +89,7 @@ class BoltExecutor(Executor[BoltTask]):
     def _begin(self) -> None:
         now = self.host.clock()
         for task in self.tasks.values():
-            self._tick_at.setdefault(task.id, now + (task.component.tick_seconds or inf))
+            self._tick_at[task.id] = now + (task.component.tick_seconds or inf)
         bolt = next(iter(self.tasks.values())).component
         timed = [edge for edge in self.plan.inputs if bolt.event_time is None or time_field(bolt, edge)]
         sender_tasks = {task for edge in timed for task in self.placement.tasks_of[edge.source]}
@@ -94,6 +100,9 @@ class BoltExecutor(Executor[BoltTask]):
         now = self.host.clock()
         if not self._finished and now >= min(self._tick_at.values()):
             self._tick(now)
+        while self._woken and not self._finished:
+            task = self.tasks[self._woken.pop()]
+            self._call(task, "on_wake", task.component.on_wake)
         if self._slices is None:
             if not self._finished and now >= self._watermarks.next_idle_at:
                 self._advance_watermark()
@@ -101,12 +110,15 @@ class BoltExecutor(Executor[BoltTask]):
         if self._slices is not None and next(self._slices, True):
             self._slices = None
         is_busy = self._slices is not None or self._inbox.has_work
+        awaits = self._await_calls(0 if is_busy else _SLICE_SECONDS)
         if not is_busy or now >= self._flushed_at + _SLICE_SECONDS:
             self._flushed_at = now
             for task in self.tasks.values():
                 task.outbox.flush()
-        if is_busy or self._finished:
-            return 0 if is_busy else inf
+        if is_busy or awaits:
+            return 0
+        if self._finished:
+            return inf
         return min(*self._tick_at.values(), self._watermarks.next_idle_at) - self.host.clock()
 
     def _take_from_inbox(self) -> None:
@@ -122,9 +134,20 @@ class BoltExecutor(Executor[BoltTask]):
             self._finished = True
             self._end()
 
-    def _call_each(self, hook: str, *arguments: Any) -> None:
+    def _await_calls(self, seconds: float | None) -> bool:
+        if self.task_type is BoltTask:
+            return False
+        left = [self.call(task, "execute", task.await_calls, seconds) for task in self.tasks.values()]
+        return any(left)
+
+    def _close(self, task: BoltTask) -> None:
+        super()._close(task)
+        task.close()
+
+    def _call_each(self, hook: str) -> None:
+        self._await_calls(None)
         for task in self.tasks.values():
-            self._call(task, hook, getattr(task.component, hook), *arguments)
+            self._call(task, hook, getattr(task.component, hook))
 
     def _call(self, task: BoltTask, hook: str, function: Any, *arguments: Any) -> None:
         task.expire_keys()
@@ -145,6 +168,7 @@ class BoltExecutor(Executor[BoltTask]):
             time := self._watermarks.advance(self.host.clock(), lambda task: has_queued(seat_of[task].executor))
         ) is None:
             return
+        self._await_calls(None)
         for task in self.tasks.values():
             if task.component.event_time is None:
                 task.emit_watermark(time)

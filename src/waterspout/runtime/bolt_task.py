@@ -12,7 +12,6 @@ from waterspout.core import anchors as anchoring
 from waterspout.core.anchors import Anchor, Ticket
 from waterspout.core.keys import key_group
 from waterspout.core.messages import Tally
-from waterspout.core.routing import key_getter
 from waterspout.model.components import Bolt, Transactional
 from waterspout.model.errors import Failed, WaterspoutError
 from waterspout.model.groupings import Grouping
@@ -105,10 +104,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
     ) -> None:
         """Executes tuples, or frames, that arrived at time `at`."""
         outbox, execute = self.outbox, self.component.execute
-        if self.settings.debug:
-            inputs = map(self._logged, inputs)
-        if not self.component.auto_ack:
-            inputs, tickets = map(self._hold, inputs, tickets or repeat(None), repeat(at)), None
+        inputs, tickets = self._received(inputs, tickets, at)
         remaining: Iterator[Any] = iter(inputs) if tickets is None else zip(inputs, anchors or (), tickets, strict=True)
         ack, ticket = outbox.acked.append, None
         outbox.plain_width = -1
@@ -122,19 +118,20 @@ class BoltTask(Task[Bolt, BoltOutbox]):
                         execute(self.current)
                         ack(ticket)
                 break
-            except Failed as failure:
-                self.fail(self.current, str(failure))
             except Exception as error:
-                if self.component.on_error != "skip":
-                    raise
-                self._skip(error)
-                if ticket is not None:
-                    ack(ticket)
+                self._absorb(error, ticket)
         self.current = outbox.anchor = None
         outbox.plain_width = -1
 
+    def await_calls(self, seconds: float | None) -> bool:
+        """Lets async calls go on for this long, or with None to their end. Returns whether any are left."""
+        return False
+
+    def close(self) -> None:
+        """Runs after `cleanup`."""
+
     def emit_batch(self, frame: Any, anchors: Iterable[Any] | None, stream: str, to: int | None) -> None:
-        self._emit_frame(frame, self.outbox.anchor if anchors is None else self._anchor_to(anchors), stream, to)
+        self._emit_frame(frame, self._current_anchor() if anchors is None else self._anchor_to(anchors), stream, to)
 
     def ack(self, held: Any) -> None:
         if not self.component.auto_ack and (hold := self._release(held)):
@@ -188,6 +185,9 @@ class BoltTask(Task[Bolt, BoltOutbox]):
             self.keyed.forget_changes()
         return super().snapshot(epoch)
 
+    def _current_anchor(self) -> Anchor | None:
+        return self.outbox.anchor
+
     def _needs_checkpoint(self) -> bool:
         if (self.dead_letters and self.keeper) or isinstance(self.component, Transactional):
             return True
@@ -215,7 +215,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
     def _own_part(self, meta: Meta, data: Any) -> Any:
         edge, groups = self._key_edges[meta[:2]], self.context.key_groups
         if isinstance(data, tuple):
-            return data if key_group(key_getter(edge)(data)) in groups else ()
+            return data if key_group(edge.key_getter()(data)) in groups else ()
         from waterspout.core.key_columns import key_groups, key_hashes
 
         found = key_groups(key_hashes(data, edge.keys))
@@ -232,7 +232,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
                 "For anything else use self.state."
             )
         if isinstance(current, Tuple):
-            own_key = self._key_getters.setdefault(type(current), key_getter(edge))(current)
+            own_key = self._key_getters.setdefault(type(current), edge.key_getter())(current)
             if own_key == key or own_key is key:
                 key_group(key)  # Refuses a key that could not follow a rescale.
                 return
@@ -248,6 +248,14 @@ class BoltTask(Task[Bolt, BoltOutbox]):
             f"self.keyed can't get the new key {key!r:.100}: it is keyed by ({', '.join(edge.keys)}), and {expected}. "
             "Nest other keys inside the value, or group by them."
         )
+
+    def _received(self, inputs: Iterable[Any], tickets: list[Any] | None, at: float) -> tuple[Iterable[Any], Any]:
+        """The inputs, and the tickets that are ours to hand in. With manual acks each input carries its own."""
+        if self.settings.debug:
+            inputs = map(self._logged, inputs)
+        if self.component.auto_ack:
+            return inputs, tickets
+        return map(self._hold, inputs, tickets or repeat(None), repeat(at)), None
 
     def _hold(self, held: Any, ticket: Ticket | None, received_at: float) -> Any:
         held._hold = ticket, received_at
@@ -275,7 +283,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
         anchors = []
         for held in inputs:
             if self.component.auto_ack and held is self.current:
-                anchor = self.outbox.anchor
+                anchor = self._current_anchor()
             elif hold := getattr(held, "_hold", None):
                 anchor = None if hold[0] is None else anchoring.anchor_of(hold[0])
             else:
@@ -287,14 +295,22 @@ class BoltTask(Task[Bolt, BoltOutbox]):
                 anchors.append(anchor)
         return anchoring.joined(anchors)
 
-    def _skip(self, error: Exception) -> None:
+    def _absorb(self, error: Exception, ticket: Ticket | None) -> None:
+        """Fails or dead-letters the current input, whose `execute` raised, or raises again to stop the run."""
         current = self.current
+        if isinstance(error, Failed):
+            self.fail(current, str(error))
+            return
+        if self.component.on_error != "skip":
+            raise error
         details = "" if self.is_quiet else f"{failures.describe(current)}\n{failures.explain(error)}"
         self._dead_letter_all(current, f"{type(error).__name__}: {error}", details)
         self.stats.failed += 1 if isinstance(current, Tuple) else len(current)
         # A dead letter is the end of the matter: a replay would only raise again.
-        if not self.component.auto_ack and (hold := self._release(current)) and hold[0] is not None:
-            self.outbox.acked.append(hold[0])
+        if not self.component.auto_ack and (hold := self._release(current)):
+            ticket = hold[0]
+        if ticket is not None:
+            self.outbox.acked.append(ticket)
 
     def _dead_letter_all(self, held: Any, reason: str, details: str = "") -> None:
         for value in [held] if isinstance(held, Tuple) else held.iter_rows(named=True):
@@ -317,7 +333,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
             return_tasks: bool = False,
         ) -> Any:
             if anchors is None:
-                return self._emit(values, outbox.anchor, stream, to, return_tasks)
+                return self._emit(values, self._current_anchor(), stream, to, return_tasks)
             try:
                 return self._emit(values, self._anchor_to(anchors), stream, to, return_tasks)
             finally:

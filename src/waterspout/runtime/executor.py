@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from math import inf
 from queue import Empty, SimpleQueue
+from types import CoroutineType
 from typing import Any, Generic, TypeVar
 
 from waterspout.core import messages as m
@@ -107,7 +108,7 @@ class Executor(Generic[T]):
         self.gate.abort()
         while self._open_tasks:
             with suppress(BaseException):
-                getattr(self._open_tasks.pop().component, self.last_hook)()
+                self._close(self._open_tasks.pop())
 
     def watch(self) -> None:
         """Runs ten times a second on another thread, to do what can't wait for a long hook."""
@@ -124,7 +125,8 @@ class Executor(Generic[T]):
     def call(self, task: T, hook: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """Runs user code, noting enough to name it if it raises or hangs."""
         self.task, self._hook_since, self.hook = task, self.host.clock(), hook
-        result = function(*arguments)
+        if type(result := function(*arguments)) is CoroutineType:
+            result = task.complete(result)
         self.hook = None
         self._hook_seconds += self.host.clock() - self._hook_since
         return result
@@ -151,10 +153,12 @@ class Executor(Generic[T]):
                 task.commit(message.epoch)
         elif isinstance(message, m.Close):
             while self._open_tasks:
-                task = self._open_tasks.pop(0)
-                self.call(task, self.last_hook, getattr(task.component, self.last_hook))
+                self._close(self._open_tasks.pop(0))
             self.is_over = True
             self.host.report(m.Closed(self.id))
+
+    def _close(self, task: T) -> None:
+        self.call(task, self.last_hook, getattr(task.component, self.last_hook))
 
     def _pass_barrier(self, epoch: int, saved: m.Saved) -> None:
         """Hooks complete their work, their tuples leave, the barrier follows, and only then is state written."""

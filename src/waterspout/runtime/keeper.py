@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from waterspout.core.keys import owned_groups
-from waterspout.core.manifest import OWN_CHAIN, File, TaskRecord
+from waterspout.core.manifest import OWN_CHAIN, SHARED_MARK, File, TaskRecord
 from waterspout.model.errors import StateError
 from waterspout.model.state import KEY_GROUPS, Store
 from waterspout.runtime import pickling
@@ -88,9 +88,12 @@ class Keeper:
         return Inheritance(parts, self._rescaled)
 
     def keep(self, name: str, store: Store) -> None:
-        for task in self._predecessors:
+        tasks, groups = self._predecessors, self._groups
+        if self._rescaled and name.startswith(SHARED_MARK):
+            tasks, groups = list(self._old_tasks.values()), range(KEY_GROUPS)
+        for task in tasks:
             for piece in self._pieces(task, name):
-                store.restore(piece, self._groups)
+                store.restore(piece, groups)
         sizes = [file.size_bytes for file in self._chains.get(name, ())] or [0]
         self._kept[name] = _Kept(store, sizes[0], sum(sizes[1:]))
 

@@ -6,7 +6,7 @@ import copy
 import inspect
 import logging
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from dataclasses import astuple, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 
 from waterspout.core.keys import owned_groups
-from waterspout.core.manifest import TaskRecord
+from waterspout.core.manifest import SHARED_MARK, TaskRecord
 from waterspout.core.messages import Crashed, Logged, Wake
 from waterspout.core.strays import StrayWatch
 from waterspout.model.components import Component, Transaction, Transactional
 from waterspout.model.errors import WaterspoutError, suggest
+from waterspout.model.groupings import Input
 from waterspout.model.state import Store
 from waterspout.model.streams import DEFAULT_STREAM, declared_streams
 from waterspout.model.tuples import Meta, Tuple, tuple_type
@@ -92,6 +93,11 @@ class Task(Generic[C, O]):
             self.keeper.check_all_claimed()
             self._strays = StrayWatch(self.component)
         self.commit(self.context.restored_epoch)
+
+    def complete(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        """Runs an async hook."""
+        coroutine.close()
+        raise WaterspoutError("This hook is async, which only a bolt with `async def execute` allows.")
 
     def emit_watermark(self, time: float) -> None:
         with self.outbox.lock:
@@ -276,14 +282,14 @@ class TaskContext:
             raise WaterspoutError(f"There is no component {component!r}. {suggest(component, self.components)}")
         return list(self._placement.tasks_of[component])
 
-    def subscribers_of(self, stream: str) -> list[str]:
-        return [route.bolt for route in self._task.dispatcher.routes.get(stream, ())]
+    def subscribers_of(self, stream: str) -> dict[str, Input]:
+        return {route.bolt: route.edge for route in self._task.dispatcher.routes.get(stream, ())}
 
-    def keep(self, name: str, store: Store) -> None:
-        if not name:
-            raise WaterspoutError("A store needs a name.")
+    def keep(self, name: str, store: Store, *, shared: bool = False) -> None:
+        if not name or name.startswith(SHARED_MARK):
+            raise WaterspoutError(f"A store's name must start with a letter, unlike {name!r}.")
         if self._task.keeper:
-            self._task.keeper.keep(name, store)
+            self._task.keeper.keep(SHARED_MARK * shared + name, store)
 
     def wake(self) -> None:
         self._task.executor.post(Wake(self.task))

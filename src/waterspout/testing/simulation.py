@@ -48,7 +48,8 @@ class Simulation:
         self._random = None if seed is None else random.Random(seed)
         self._start_time = start_time
         self._seconds = 0.0
-        self._name, self._storage = ("test", MemoryStorage()) if named else (None, None)
+        self._name = "test" if named else None
+        self._storage = MemoryStorage() if named else None
         self._kept_emits = 0
         self._rows = 0
         self.start()
