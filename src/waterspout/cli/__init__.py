@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from waterspout.cli import looking, running, steering
+from waterspout.cli import looking, running, steering, ui
 from waterspout.control.terminal import harmless
 from waterspout.model.errors import WaterspoutError
 
@@ -21,7 +21,7 @@ command: Callable[..., None]
 for command in (running.run, running.submit, running.start):
     app.command(rich_help_panel="Run")(command)
 app.command("list", rich_help_panel="Look")(looking.list_runs)
-for command in (looking.status, looking.logs):
+for command in (looking.status, looking.logs, ui.ui):
     app.command(rich_help_panel="Look")(command)
 for command in (steering.deactivate, steering.activate, steering.rebalance, steering.kill, steering.forget):
     app.command(rich_help_panel="Steer")(command)
