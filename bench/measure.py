@@ -19,7 +19,7 @@ import platformdirs
 import psutil
 from rich import box
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 Command: TypeAlias = Sequence[str | int | float | Path]
@@ -82,15 +82,16 @@ def measure(command: Command, env: Mapping[str, str] | None = None, timeout_seco
 
 
 def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print rows under their headings. Numbers get thousands separators or three digits, and None or NaN a blank."""
-    rows = list(rows)
-    columns = [
-        Column(heading, justify="right" if any(isinstance(row[at], int | float) for row in rows) else "left")
-        for at, heading in enumerate(headings)
-    ]
-    table = Table(*columns, title=Text(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*(Text(as_text(value)) for value in row))
+    """Print rows under their headings. None and NaN are blank, and a column that is all blank is left out."""
+    table = Table(title=Text(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD)
+    columns = []
+    for heading, *values in zip(headings, *rows, strict=True):
+        if any(cells := [Text(as_text(value)) for value in values]):
+            is_numeric = any(isinstance(value, int | float) for value in values)
+            table.add_column(heading, justify="right" if is_numeric else "left")
+            columns.append(cells)
+    for row in zip(*columns, strict=True):
+        table.add_row(*row)
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
