@@ -18,7 +18,9 @@ def ui(
     host: Host = "127.0.0.1",
     port: Port = None,
     public_url: PublicUrl = None,
-    new_token: Annotated[bool, typer.Option("--new-token", help="Draw new tokens; earlier links stop working.")] = False,
+    new_token: Annotated[
+        bool, typer.Option("--new-token", help="Draw new tokens; earlier links stop working.")
+    ] = False,
 ) -> None:
     """Serve the web UI: topologies, logs, traffic dashboards and /metrics."""
     from waterspout.web.serving import serving_ui, wait_for_interrupt

@@ -1,0 +1,32 @@
+// What several of the topology pages share.
+
+import { percent } from "../shared/format.js";
+import { html } from "../shared/view.js";
+
+const TONES = { active: "good", inactive: "warning", rebalancing: "warning", recovering: "warning", failed: "bad" };
+const STOPPED = ["finished", "killed", "failed"];
+
+export const isStopped = (topology) => STOPPED.includes(topology.status);
+export const isSpout = (component) => component.kind === "spout";
+export const apiOf = (name) => `api/topologies/${encodeURIComponent(name)}`;
+export const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(item), 0);
+export const numberColumn = (title, cell, hint) => ({ title, cell, hint, kind: "number" });
+
+/** Where a record or a dead letter comes from. */
+export const sourceOf = ({ component, task }) => (component ? [component, task ?? []].flat().join(":") : "waterspout");
+
+export function StatusTag({ status }) {
+  return html`
+    <span class="tag dot status ${TONES[status] ?? "muted"}">${status}</span>
+  `;
+}
+
+export function Meter({ share }) {
+  const tone = share >= 0.9 ? "bad" : share >= 0.5 ? "warning" : "";
+  return html`
+    <span class="meter">
+      <i><i class=${tone} style=${{ width: `${share * 100}%` }}></i></i>
+      <span>${percent(share)}</span>
+    </span>
+  `;
+}
