@@ -7,10 +7,11 @@ import pytest
 from waterspout import Bolt, StateError, Topology
 from waterspout.core import messages as m
 from waterspout.core.barriers import Aligned, Inbox
-from waterspout.core.flow import Pace
+from waterspout.core.flow import Pace, Window
 from waterspout.core.manifest import TaskRecord
 from waterspout.core.placement import Placement
 from waterspout.runtime.checkpoints import Checkpoints, Superseded
+from waterspout.runtime.gate import Gate
 from waterspout.testing import ListSpout, TopologyHarness
 from waterspout.testing.memory import MemoryDeadLetters, MemoryStorage
 
@@ -137,3 +138,10 @@ def test_a_newer_format_is_refused_by_name():
     storage.files = {name: data[:4] + b"\x02" + data[5:] for name, data in storage.files.items()}
     with pytest.raises(StateError, match="format version 2"):
         Checkpoints("n", storage, MemoryDeadLetters()).claim(plan_of())
+
+
+def test_the_batch_hint_follows_each_receivers_share():
+    gate = Gate(None, {executor: Window(1000, 2**30) for executor in range(11)})
+    assert gate.batch_rows() == 500
+    gate.spend(10_000, {executor: m.Parcel(1, [], 1000, 0) for executor in range(10)})
+    assert gate.batch_rows() == pytest.approx(5000, rel=0.01)

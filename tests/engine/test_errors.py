@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from waterspout import BatchBolt, Bolt, Failed, RunError, Topology
+from waterspout import BatchBolt, Bolt, Failed, RunError, Topology, Transactional
 from waterspout.testing import BoltHarness, ListSpout
 
 
@@ -149,3 +149,24 @@ def test_a_skipped_tracked_tuple_is_not_replayed_and_dead_letters_count_once():
     assert (picky.acked, picky.failed) == ([0, None], [1])
     picky.crash()
     assert [letter["value"] for letter in picky.dead_letters] == [{"n": 0}, {"n": None}]
+
+
+def test_dead_letters_from_the_last_commit_and_from_cleanup_are_kept():
+    class Refusing(Transactional, Bolt):
+        def execute(self, tup):
+            pass
+
+        def precommit(self, transaction):
+            return transaction.epoch
+
+        def commit(self, transaction, epoch):
+            self.dead_letter(epoch, "refused")
+
+        def cleanup(self):
+            self.dead_letter("last", "refused")
+
+    topology = Topology("refusing", checkpoint_seconds=3600)
+    topology.spout("numbers", ListSpout([1], ["n"]))
+    topology.bolt("refusing", Refusing()).shuffle("numbers")
+    lines = Path(topology.run("n").dead_letter_file).read_text().splitlines()
+    assert [json.loads(line)["value"] for line in lines] == [1, 2, "last"]

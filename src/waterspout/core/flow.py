@@ -12,7 +12,7 @@ from typing import Any
 from waterspout.core.messages import Credit
 
 QUEUED_WORK_SECONDS = 0.1
-QUEUED_BYTES = 16 * 2**20
+QUEUED_BYTES = 8 * 2**20
 _MOST_ROWS = 4_000_000
 _GROWTH = 16
 # A call on a frame may cost much the same whatever its size. Ever smaller frames would only make that worse.
@@ -27,6 +27,8 @@ class Window:
     size_bytes: int
     rows_in_flight: int = 0
     bytes_in_flight: int = 0
+    recent_rows: float = 1.0
+    """A fading sum of the rows sent, to tell this receiver's share of what is emitted."""
 
     @classmethod
     def initial(cls, senders: int, takes_frames: bool) -> "Window":

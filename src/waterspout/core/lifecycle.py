@@ -47,6 +47,8 @@ class Effects(Protocol):
     def store(self, epoch: int, saved: Sequence[m.Saved], seconds: float) -> None:
         """Make the checkpoint durable, or raise. `saved` includes the reports of abandoned epochs, oldest first."""
 
+    def keep_dead_letters(self, lines: Sequence[bytes]) -> None: ...
+
     def stuck(self, laggards: Sequence[int], seconds: float, abandoned: bool) -> None: ...
 
 
@@ -99,6 +101,8 @@ class Lifecycle:
     def hear(self, report: m.Progress, now: float) -> None:
         if isinstance(report, m.Switched):
             self._switched[report.executor] = report.active
+        elif isinstance(report, m.DeadLettered):
+            self._effects.keep_dead_letters(report.dead_letters)
         elif isinstance(report, m.Saved):
             self._saved.append(report)
             if report.epoch == self._epoch and report.executor in self._laggards:

@@ -139,6 +139,12 @@ class Saved(Struct):
     """A spout has emitted with no position, no ids and no `live`."""
 
 
+class DeadLettered(Struct):
+    """From a hook that no replay repeats, such as `commit`, so these letters can't wait for a checkpoint."""
+
+    dead_letters: list[bytes]
+
+
 class Exhausted(Struct):
     """Every task of a spout executor is done and has no open tree."""
 
@@ -174,5 +180,5 @@ class Logged(Struct):
     worker: int | None = None
 
 
-Progress: TypeAlias = Prepared | Switched | Saved | Exhausted | Unwound | Finished | Closed
+Progress: TypeAlias = Prepared | Switched | Saved | DeadLettered | Exhausted | Unwound | Finished | Closed
 Report: TypeAlias = Progress | Crashed | Logged

@@ -76,12 +76,17 @@ class Checkpoints:
         letters = [letter for report in saved for letter in report.dead_letters]
         if components == self.manifest.components and not letters:
             return False
-        manifest = replace(self.manifest, epoch=epoch, components=components)
-        if letters:
-            manifest.dead_letters += len(letters)
-            manifest.dead_letter_bytes = self._dead_letters.append(letters)
-        self._write(manifest)
+        self._write(self._with_letters(replace(self.manifest, epoch=epoch, components=components), letters))
         return True
+
+    def keep_dead_letters(self, letters: Sequence[bytes]) -> None:
+        self._write(self._with_letters(self.manifest, letters))
+
+    def _with_letters(self, manifest: Manifest, letters: Sequence[bytes]) -> Manifest:
+        if not letters:
+            return manifest
+        size_bytes = self._dead_letters.append(letters)
+        return replace(manifest, dead_letters=manifest.dead_letters + len(letters), dead_letter_bytes=size_bytes)
 
     def _load(self, storage: Storage) -> None:
         names = storage.names()

@@ -203,6 +203,9 @@ class Coordinator:
             "size_bytes": sum(file.size_bytes for file in self.checkpoints.manifest.files()),
         }
 
+    def keep_dead_letters(self, lines: Sequence[bytes]) -> None:
+        self.checkpoints.keep_dead_letters(lines)
+
     def stuck(self, laggards: Sequence[int], seconds: float, abandoned: bool) -> None:
         fate = "is abandoned after" if abandoned else "has waited for"
         self.log("WARNING", f"A checkpoint {fate} {seconds:.0f} s: {self.monitor.blame(laggards)}.")

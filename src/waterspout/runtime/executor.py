@@ -158,7 +158,7 @@ class Executor(Generic[T]):
             self.host.report(m.Closed(self.id))
 
     def _close(self, task: T) -> None:
-        self.call(task, self.last_hook, getattr(task.component, self.last_hook))
+        task.call_for_good(self.last_hook, getattr(task.component, self.last_hook))
 
     def _pass_barrier(self, epoch: int, saved: m.Saved) -> None:
         """Hooks complete their work, their tuples leave, the barrier follows, and only then is state written."""

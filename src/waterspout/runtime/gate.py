@@ -3,9 +3,12 @@
 import threading
 
 from waterspout.core.flow import Window
-from waterspout.core.messages import Credit
+from waterspout.core.messages import Credit, Parcel
 from waterspout.runtime.failures import Unwind
 from waterspout.runtime.host import Host
+
+_MOST_BATCH_ROWS = 2**19
+_FADE = 0.9
 
 
 class Gate:
@@ -14,6 +17,7 @@ class Gate:
         self.blocked_seconds = 0.0
         self._host = host
         self._windows = windows
+        self._recent_rows = 1.0
         self._changed = threading.Condition()
         self._overdrawn: set[int] = set()
         # Receivers grant nothing before the run begins, so `open` and `prepare` mustn't wait for them.
@@ -26,15 +30,24 @@ class Gate:
             self._changed.notify_all()
 
     def batch_rows(self, bytes_per_row: int = 1) -> int:
-        """Half of the smallest window, so that one batch can be made while another is processed."""
-        windows = (min(window.rows, window.size_bytes // bytes_per_row) for window in self._windows.values())
-        return max(1, min(windows, default=2**20) // 2)
+        """How many emitted rows half fill the tightest window, so that one batch is made while another is processed."""
+        pressures = (
+            window.recent_rows / max(1, min(window.rows, window.size_bytes // bytes_per_row))
+            for window in self._windows.values()
+        )
+        rows = self._recent_rows / max(max(pressures, default=0), 1e-9) / 2
+        return max(1, int(min(rows, _MOST_BATCH_ROWS)))
 
-    def spend(self, receiver: int, rows: int, size_bytes: int) -> None:
+    def spend(self, emitted_rows: int, parcels: dict[int, Parcel]) -> None:
         with self._changed:
-            self._windows[receiver].spend(rows, size_bytes)
-            if self._windows[receiver].overdrawn:
-                self._overdrawn.add(receiver)
+            self._recent_rows = self._recent_rows * _FADE + emitted_rows
+            for receiver, window in self._windows.items():
+                window.recent_rows *= _FADE
+                if parcel := parcels.get(receiver):
+                    window.recent_rows += parcel.rows
+                    window.spend(parcel.rows, parcel.size_bytes)
+                    if window.overdrawn:
+                        self._overdrawn.add(receiver)
 
     def refund(self, credit: Credit) -> None:
         with self._changed:

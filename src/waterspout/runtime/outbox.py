@@ -104,8 +104,9 @@ class Outbox:
             try:
                 parcels = self._dispatcher.pack(runs)
                 self._tally(self._deliveries(parcels))
+                if runs:
+                    self._gate.spend(sum(len(run.data) for run in runs), parcels)
                 for executor, parcel in parcels.items():
-                    self._gate.spend(executor, parcel.rows, parcel.size_bytes)
                     self._host.send(self._executor, executor, parcel)
             except Exception as error:
                 # The emit to blame may be long past, so this must not look like a failure of the current input.

@@ -15,7 +15,7 @@ import msgspec
 
 from waterspout.core.keys import owned_groups
 from waterspout.core.manifest import SHARED_MARK, TaskRecord
-from waterspout.core.messages import Crashed, Logged, Wake
+from waterspout.core.messages import Crashed, DeadLettered, Logged, Wake
 from waterspout.core.strays import StrayWatch
 from waterspout.model.components import Component, Transaction, Transactional
 from waterspout.model.errors import WaterspoutError, suggest
@@ -135,7 +135,15 @@ class Task(Generic[C, O]):
         while self._transactions and self._transactions[0][0].epoch <= epoch:
             if not isinstance(self.component, Transactional):
                 raise WaterspoutError("The checkpoint holds a transaction to commit. Put the old sink back.")
-            self.executor.call(self, "commit", self.component.commit, *self._transactions.pop(0))
+            self.call_for_good("commit", self.component.commit, *self._transactions.pop(0))
+
+    def call_for_good(self, hook: str, function: Callable[..., Any], *arguments: Any) -> None:
+        """Runs a hook whose work no restore takes back, so that its dead letters must be kept at once."""
+        earlier = len(self.dead_letters)
+        self.executor.call(self, hook, function, *arguments)
+        if letters := self.dead_letters[earlier:]:
+            del self.dead_letters[earlier:]
+            self.host.report(DeadLettered(letters))
 
     def snapshot(self, epoch: int) -> Callable[[], TaskRecord]:
         if self.keeper is None:

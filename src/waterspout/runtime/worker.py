@@ -33,7 +33,8 @@ _HEARTBEAT_SECONDS = 0.25
 _MOST_QUEUED_EVENTS = 10_000
 _PEEK_ROWS = 5
 # Beside a busy thread, each hop waits this long for the GIL. Python's own 5 ms would dominate latency.
-_SWITCH_SECONDS = 0.0005
+# But every waiting thread wakes this often, so a worker with many executors needs longer.
+_LEAST_SWITCH_SECONDS, _SWITCH_SECONDS_PER_EXECUTOR, _MOST_SWITCH_SECONDS = 0.0005, 0.0002, 0.005
 # Batches are thousands of short-lived tuples, and collecting among them finds nothing.
 _GC_THRESHOLDS = 100_000, 20, 20
 
@@ -73,7 +74,8 @@ class Worker:
         self._undo.enter_context(printing.catchable_stdout())
         self._undo.callback(sys.setswitchinterval, sys.getswitchinterval())
         self._undo.callback(gc.set_threshold, *gc.get_threshold())
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        switch_seconds = _SWITCH_SECONDS_PER_EXECUTOR * len(self.executors)
+        sys.setswitchinterval(min(max(switch_seconds, _LEAST_SWITCH_SECONDS), _MOST_SWITCH_SECONDS))
         gc.set_threshold(*_GC_THRESHOLDS)
         self._every(_WATCH_SECONDS, self._watch)
         self._every(_HEARTBEAT_SECONDS, self._beat)
