@@ -1,0 +1,74 @@
+"""The rules that decide what counts. Stored results keep theirs, so that two kinds of counting are never mixed."""
+
+import shlex
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from waterspout import WaterspoutError
+
+STATIC_ENDINGS = (
+    *("css", "js", "mjs", "map", "wasm", "swf", "webmanifest", "txt", "xml"),
+    *("png", "jpg", "jpeg", "gif", "svg", "svgz", "ico", "webp", "avif", "bmp", "tif", "tiff"),
+    *("woff", "woff2", "ttf", "otf", "eot"),
+    *("mp3", "mp4", "m4a", "m4s", "m3u8", "mov", "webm", "ogg", "ogv", "wav", "flac"),
+    *("pdf", "zip", "gz", "tgz", "bz2", "xz", "zst", "tar", "rar", "7z", "jar", "exe", "dmg", "iso", "deb", "rpm"),
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Each field is the command line's flag of that name."""
+
+    all: bool = False
+    tz: str | None = None
+    match: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    param: str | None = None
+    visitor: str | None = None
+    time: str | None = None
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> Self:
+        """From `asdict` or JSON. Patterns are a set: their order says nothing. An empty text lifts a rule."""
+        return cls(**{name: _plain(value) for name, value in values.items()})
+
+    def overridden(self, given: dict[str, Any]) -> Self:
+        """With the flags that were given. None stands for one that wasn't."""
+        return replace(self, **{name: _plain(value) for name, value in given.items() if value is not None})
+
+    def as_flags(self) -> str:
+        words = []
+        for name, value in asdict(self).items():
+            for one in value if isinstance(value, tuple) else [value] if value else []:
+                words += [f"--{name}"] if one is True else [f"--{name}", one]
+        return shlex.join(words) or "the default rules"
+
+    def check(self) -> None:
+        if not (self.match or self.exclude):
+            return
+        import polars as pl
+
+        for flag, patterns in ("--match", self.match), ("--exclude", self.exclude):
+            for pattern in patterns:
+                try:
+                    pl.Series([""]).str.contains(pattern)
+                except pl.exceptions.ComputeError as error:
+                    cause = next((line for line in str(error).splitlines() if line.startswith("error: ")), str(error))
+                    raise WaterspoutError(
+                        f"{flag} takes a regular expression, such as '^/blog/' or '\\.php$'. "
+                        f"{pattern!r} is none: {cause.removeprefix('error: ')}."
+                    ) from None
+
+
+def mixed_rules(name: str | None, stored: Rules, wanted: Rules) -> WaterspoutError:
+    return WaterspoutError(
+        f"{name!r} was counted with {stored.as_flags()}, and this run asks for {wanted.as_flags()}. "
+        "Leave the flags out to keep its rules, add --change-rules to apply the new ones from now on, "
+        "or use another --name."
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(sorted(set(value) - {""}))
+    return None if value == "" else value

@@ -1,0 +1,88 @@
+"""Adds up what the other bolts sent between two checkpoints, into rows for the database's tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from waterspout import Context
+from waterspout.traffic import figures
+from waterspout.traffic.columns import as_columns, by_day, concat, joined_key, summed, take
+from waterspout.traffic.database import MOST_REJECTS, OTHER
+from waterspout.traffic.figures import ALL_SITES, COUNT_MEASURES, DAY_MEASURES, NO_ID, Panel
+from waterspout.traffic.formats import REJECTS, SOURCES
+from waterspout.traffic.long_tail import LongTail
+
+_DATE = pl.col("day").cast(pl.Date).cast(pl.String)
+
+
+class Summer:
+    def __init__(self, folder: Path, context: Context, most_listed: int) -> None:
+        self._tail = LongTail(folder, context, most_listed)
+        self._names = pl.DataFrame()
+        self.files = (self._tail.files,)
+
+    def sum(self, streams: Mapping[str, Sequence[pl.DataFrame]]) -> list[tuple[str, pl.DataFrame]]:
+        """Rows for `Database.apply`, each with the name of their table."""
+        empty = pl.DataFrame(schema={"id": pl.UInt64, "name": pl.String})
+        self._names = pl.concat(streams.get(figures.NAMES, [empty]))
+        frames = {name: pl.concat(parts, how="diagonal") for name, parts in streams.items() if name != figures.NAMES}
+        tables = [(name, rows) for name, rows in self._tables(frames) if rows.height]
+        self._names = empty
+        return tables
+
+    def _tables(self, frames: Mapping[str, pl.DataFrame]) -> Iterator[tuple[str, pl.DataFrame]]:
+        if (lines := frames.get(figures.LINES)) is not None:
+            yield "lines", lines.select("counted", "filtered", rejected=pl.lit(0)).sum()
+        if (rejects := frames.get(REJECTS)) is not None:
+            yield "lines", pl.DataFrame({"counted": [0], "filtered": [0], "rejected": [rejects.height]})
+            yield (
+                "rejects",
+                rejects.select("source", "line", "reason", "text").sort("source", "line").head(MOST_REJECTS),
+            )
+        if (sources := frames.get(SOURCES)) is not None:
+            yield "sources", sources
+        if (days := frames.get(figures.DAYS)) is not None:
+            yield "days", self._placed(days).select("site", "date", *DAY_MEASURES)
+        if (busiest := frames.get(figures.BUSIEST)) is not None:
+            yield "visitors", self._visitors(busiest)
+        if (counts := frames.get(figures.COUNTS)) is not None:
+            yield from self._panels(counts)
+
+    def _visitors(self, busiest: pl.DataFrame) -> pl.DataFrame:
+        rows = self._placed(self._with_names(busiest, "id", "name"))
+        short = pl.Series([f"{id >> 16:012x}" for id in rows["id"]])
+        # Halved, an id keeps its order as one of SQLite's signed numbers.
+        return rows.select("site", "date", pl.col("id") // 2, pl.col("name").fill_null(short), "pv")
+
+    def _panels(self, frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+        counts = as_columns(frame)
+        counts["key"] = joined_key(*(counts[name] for name in ("day", "panel", "site", "id")))
+        counts = summed(counts, counts["key"], COUNT_MEASURES)
+        counts = take(counts, np.any([counts[name] != 0 for name in COUNT_MEASURES], axis=0))
+        is_named = counts["panel"] >= Panel.PAGE
+        listed = [self._tail.listed(day, rows) for day, rows in by_day(take(counts, is_named))]
+        rows = self._placed(pl.DataFrame(concat([take(counts, ~is_named), *listed])))
+        panel, id = pl.col("panel"), pl.col("id")
+        yield "hours", rows.filter(panel == Panel.HOUR).select("site", "date", id, "hits", "uv")
+        yield "depths", rows.filter(panel == Panel.DEPTH).select("site", "date", id, "uv")
+        yield "last_seen", rows.filter(panel == Panel.LAST_SEEN).select("site", id, "uv")
+        named = self._with_names(rows.filter(panel >= Panel.PAGE), "id", "name")
+        # A page that only loses an entry or an exit comes without its name, and has its row already.
+        name = pl.when(id == NO_ID).then(pl.lit(OTHER)).otherwise(pl.col("name").fill_null("")).alias("name")
+        pages = named.filter(panel == Panel.PAGE).select(
+            "site", "date", id.reinterpret(signed=True), name, *COUNT_MEASURES
+        )
+        yield "pages", pages.sort("site", "date", "id")
+        panel_name = panel.replace_strict({int(one): one.field for one in Panel}, return_dtype=pl.String)
+        yield "breakdowns", named.filter(panel > Panel.PAGE).select("site", panel_name, "date", name, "hits", "uv")
+
+    def _placed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """With the site and the date as the database writes them."""
+        site = pl.when(pl.col("site") == ALL_SITES).then(pl.lit("")).otherwise("site_name")
+        return self._with_names(rows, "site", "site_name").with_columns(site=site, date=_DATE)
+
+    def _with_names(self, rows: pl.DataFrame, field: str, name: str) -> pl.DataFrame:
+        names = self._names.filter(pl.col("id").is_in(rows[field].unique().implode())).unique("id")
+        return rows.join(names.rename({"id": field, "name": name}), on=field, how="left")

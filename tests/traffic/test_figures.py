@@ -1,0 +1,168 @@
+"""The topology on parsed hits, against the plain computation: in any order, batches, tasks and crashes."""
+
+import random
+import time
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from tests.traffic.reference import AGENTS, CHROME, comparable, expected
+from waterspout.testing import ListSpout, TopologyHarness
+from waterspout.traffic.formats import HIT_FIELDS, REJECT_FIELDS, REJECTS, SOURCE_FIELDS, SOURCES
+from waterspout.traffic.results import Results, database_in
+from waterspout.traffic.rules import Rules
+from waterspout.traffic.topology import Classify, Count, Job, traffic_topology
+
+MIDNIGHT = 1_715_299_200  # 2024-05-10
+DAY = 86_400
+SITES = ["a.example", "www.b.example"]
+TARGETS = ["/", "/?q=a+b", "/blog", "/blog?x=1&q=%C3%A9", "/about?qq=1", "/é", "/app.css?v=2", "/LOGO.PNG", ""]
+REFERRERS = ["", "https://a.example/", "https://B.example:8443/x", "http://www.search.example/?q=1", "junk"]
+
+
+def hit(second=0, **fields):
+    plain = {"time": MIDNIGHT + second, "offset": 0, "tracking": False, "client": "192.0.2.1", "agent": CHROME}
+    return dict.fromkeys(HIT_FIELDS) | plain | {"method": "GET", "target": "/", "status": 200} | fields
+
+
+def random_hits(rng):
+    """Few visitors and coarse times, so that gaps of exactly 30 minutes, ties and joined visits are common."""
+    sites = rng.choice([[None], SITES[:1], SITES, [None, *SITES]])
+    days = rng.choice([[0], [0, 1, 2], [-400, 0, 27_000]])
+    tracking_share, steps = rng.choice([0, 0, 0.3, 1]), rng.choice([8, 30, 96])
+    hits = []
+    for _ in range(rng.choice([1, 30, 400])):
+        second = rng.choice(days) * DAY + rng.randrange(steps) * 900 + rng.choice([0, 0, 1])
+        place = {"site": rng.choice(sites), "offset": rng.choice([0, 0, 0, 3600, -19_800])}
+        if rng.random() < tracking_share:
+            missing = dict.fromkeys(["client", "agent", "method", "target", "status"])
+            hits.append(hit(second, tracking=True, visitor=rng.choice([None, *"stuvw"]), **place, **missing))
+        else:
+            request = {"method": rng.choice(["GET"] * 8 + ["POST", ""]), "target": rng.choice(TARGETS)}
+            request |= {"status": rng.choice([200] * 6 + [204, 304, 301, 404, 0]), "referrer": rng.choice(REFERRERS)}
+            agent = rng.choice([*AGENTS, None, CHROME, CHROME])
+            hits.append(hit(second, client=f"192.0.2.{rng.randrange(3)}", agent=agent, **place, **request))
+    return hits
+
+
+class Run:
+    def __init__(self, folder, job=None, *, counters=2, named=True, **options):
+        outputs = {"default": HIT_FIELDS, REJECTS: REJECT_FIELDS, SOURCES: SOURCE_FIELDS}
+        job = replace(job or Job(), scratch=folder)
+        topology = traffic_topology({"logs": ListSpout([], outputs)}, job, counters=counters)
+        self.harness = TopologyHarness(topology, {"logs": []}, named=named, **options)
+        self.results = Results(database_in(folder))
+
+    def feed(self, hits):
+        self.harness.feed("logs", [pl.DataFrame(hits, schema=HIT_FIELDS)])
+
+    def commit(self, hits):
+        self.feed(hits)
+        self.harness.checkpoint()
+        return self.results.report(top=10_000)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_figure_is_exact(seed, tmp_path, monkeypatch):
+    rng = random.Random(seed)
+    hits, rules, named = random_hits(rng), Rules(all=rng.random() < 0.3, param="q"), rng.random() < 0.8
+    monkeypatch.setattr(Classify, "most_rows", rng.choice([1, 50, 1000]))
+    monkeypatch.setattr(Count, "most_rows", rng.choice([1, 50, 1000]))
+    run = Run(tmp_path, Job(rules), counters=rng.randint(1, 3), named=named, seed=seed)
+    with run.harness as harness:
+        waiting = list(hits)
+        while waiting:
+            size = rng.randint(1, len(hits) // 3 + 1)
+            run.feed(waiting[:size])
+            del waiting[:size]
+            if rng.random() < 0.6:
+                harness.checkpoint()
+            if named and rng.random() < 0.3:
+                harness.crash({"count": rng.randint(1, 4)} if rng.random() < 0.5 else None)
+        harness.finish()
+    for site in [None, *SITES]:
+        report = run.results.report(site=site, top=10_000)
+        assert comparable(report) == expected(hits, site=site, count_all=rules.all, param="q")
+
+
+def test_a_late_view_joins_two_visits(tmp_path):
+    run = Run(tmp_path)
+    with run.harness:
+        apart = run.commit([hit(0, target="/in"), hit(3600, target="/out")])
+        joined = run.commit([hit(1800, target="/between")])
+    assert (apart["totals"]["visits"], apart["totals"]["bounce_rate"], len(apart["exit_pages"])) == (2, 1, 2)
+    assert [joined["totals"][name] for name in ("visits", "bounces", "mean_visit_seconds")] == [1, 0, 3600]
+    assert joined["entry_pages"] == [{"path": "/in", "visits": 1, "uv": 1}]
+    assert joined["exit_pages"] == [{"path": "/out", "visits": 1, "uv": 1}]
+    assert joined["depths"] == [{"depth": 3, "uv": 1}]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_long_tail_is_one_row_and_listed_pages_stay_exact(seed, tmp_path):
+    rng = random.Random(seed)
+    paths = [f"/once/{number}" for number in range(60)] + [f"/few/{number % 10}" for number in range(40)]
+    rng.shuffle(paths)
+    paths += ["/late"] * 12
+    hits = [hit(rng.randrange(DAY), target=path, client=f"192.0.2.{rng.randrange(9)}") for path in paths]
+    run = Run(tmp_path, Job(most_listed=5))
+    with run.harness:
+        for start in range(0, len(hits), 7):
+            report = run.commit(hits[start : start + 7])
+            if rng.random() < 0.2:
+                run.harness.crash()
+    found, truth = comparable(report), expected(hits)
+    assert len(found["pages"]) == 5 + len(["/late", "(other)"])
+    assert found["pages"]["/late"][0] == 12
+    for panel in ("pages", "entry_pages", "exit_pages"):
+        other = found[panel].pop("(other)")
+        assert found[panel] == {path: truth[panel][path] for path in truth[panel] if path in found["pages"]}
+        rest = [figures for path, figures in truth[panel].items() if path not in found["pages"]]
+        assert other == tuple(map(sum, zip(*rest, strict=True)))
+    assert any("(other)" in note for note in report["notes"])
+
+
+def test_the_busiest_visitors_are_exact_though_few_are_kept(tmp_path):
+    rng = random.Random(1)
+    hits = [hit(rng.randrange(DAY), visitor=f"user{views}") for views in range(1, 21) for _ in range(views)]
+    rng.shuffle(hits)
+    run = Run(tmp_path, Job(busiest_count=3), named=False)
+    with run.harness:
+        for start in range(0, len(hits), 25):
+            report = run.commit(hits[start : start + 25])
+    assert [(row["visitor"], row["pv"]) for row in report["visitors"]] == [
+        ("user20", 20),
+        ("user19", 19),
+        ("user18", 18),
+    ]
+
+
+def test_recent_visitors_are_those_of_the_last_five_minutes(tmp_path):
+    now = int(time.time())
+    # Visitors are distinct within a day, so the log's clock is set to noon.
+    offset = DAY // 2 - now % DAY
+
+    def seen(seconds_ago, visitor, site=SITES[0]):
+        return hit(now + offset - seconds_ago - MIDNIGHT, offset=offset, visitor=visitor, site=site)
+
+    run = Run(tmp_path, start_time=now)
+    with run.harness:
+        run.commit([seen(400, "gone"), seen(400, "back"), seen(60, "here"), seen(-75 * 365 * DAY, "from 2099")])
+        assert run.results.recent_visitors() == 1
+        run.commit([seen(5, "back"), seen(1, "here"), seen(2, "here", SITES[1])])
+    assert [run.results.recent_visitors(site) for site in (None, *SITES)] == [2, 2, 1]
+
+
+def test_history_costs_few_files_and_a_quiet_checkpoint_none(tmp_path):
+    run = Run(tmp_path, counters=1)
+    with run.harness:
+        for number in range(32):
+            run.commit([hit(number, client=f"192.0.2.{number}")])
+            if number % 10 == 0:
+                run.feed([hit(number)] * 3)
+                run.harness.crash()
+        run.harness.checkpoint()
+        files, commits = sorted((tmp_path / "days").iterdir()), run.results.overview()["commits"]
+        run.harness.checkpoint()
+    assert len(files) <= 3 * 5
+    assert (sorted((tmp_path / "days").iterdir()), run.results.overview()["commits"]) == (files, commits)
