@@ -11,6 +11,7 @@ Blank, comment, title and header lines are in none of them. In a named run, only
 
 from __future__ import annotations
 
+import codecs
 from dataclasses import dataclass
 from typing import Literal
 
@@ -58,6 +59,20 @@ SOURCE_FIELDS: dict[str, type] = {
     "time_sample": str,
 }
 
+OUTPUTS = {"default": HIT_FIELDS, REJECTS: REJECT_FIELDS, SOURCES: SOURCE_FIELDS}
+
+PERCENT_ENCODE = "waterspout-percent-encode"
+"""A codec error handler. Bytes that aren't text become %HH: they stay distinct, and break no format's syntax."""
+
+
+def _percent_encode(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeDecodeError):
+        raise error
+    return "%" + error.object[error.start : error.end].hex("%").upper(), error.end
+
+
+codecs.register_error(PERCENT_ENCODE, _percent_encode)
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -79,3 +94,8 @@ class ReadOptions:
 
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """Settles dates such as 01/02/2024."""
+
+    def __post_init__(self) -> None:
+        from waterspout.traffic.formats.checks import check_options
+
+        check_options(self)

@@ -1,0 +1,121 @@
+"""Turns blocks into a spout's three streams, whatever the blocks come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import polars as pl
+
+from waterspout import Spout, WaterspoutError
+from waterspout.traffic.formats import REJECTS, SOURCES, ReadOptions
+from waterspout.traffic.formats.lines import Rows
+from waterspout.traffic.formats.reader import SHOWN_CHARACTERS, LineError, LogReader, Parsed
+
+Evidence = Callable[[], Iterable[bytes]]
+
+_KEPT_READERS = 256
+_SMALL_BYTES = 1 << 18
+_GATHERED_BYTES = 1 << 22
+
+
+class _ReadAlone(Exception):
+    """Gathered logs turn out to need something that is each one's own."""
+
+
+class Emitter:
+    def __init__(self, spout: Spout, options: ReadOptions) -> None:
+        self._spout, self._options = spout, options
+        self._private = spout.context.run_name is not None
+        self._readers: dict[str, LogReader] = {}
+        self._gathered: list[tuple[LogReader, bytes, Evidence]] = []
+        self._gathered_bytes = 0
+
+    def reader(self, source: str, notes: dict[str, Any]) -> LogReader:
+        """The reader of the log that these notes belong to. After a rotation, that is another one."""
+        reader = self._readers.pop(source, None)
+        if reader is None or reader.kept is not notes:
+            reader = LogReader(source, self._options, notes, private=self._private)
+        if len(self._readers) == _KEPT_READERS:
+            del self._readers[next(iter(self._readers))]
+        self._readers[source] = reader
+        return reader
+
+    def emit(self, reader: LogReader, data: bytes, numbers: Callable[[Rows], Rows], evidence: Evidence = tuple) -> None:
+        """`numbers` turns rows of the block into line numbers. It is called only if one is needed."""
+        self.flush()
+        try:
+            parsed = reader.read(data, evidence)
+        except LineError as error:
+            raise WaterspoutError(f"{reader.source}, line {numbers(np.array([error.row]))[0]}: {error}") from None
+        self._send(parsed, [reader], lambda rows: (pl.lit(reader.source), numbers(rows)))
+
+    def gather(self, reader: LogReader, data: bytes, evidence: Evidence = tuple) -> None:
+        """As `emit`, for a log's first block. Small ones of one layout wait for `flush` and are parsed as one.
+
+        Load balancers write thousands of tiny files, and parsing has a fixed cost of milliseconds.
+        """
+        if len(data) > _SMALL_BYTES or not reader.can_share(data):
+            self.emit(reader, data, _from_one, evidence)
+            return
+        if self._gathered and reader.notes != self._gathered[0][0].notes:
+            self.flush()
+        self._gathered.append((reader, data, evidence))
+        self._gathered_bytes += len(data)
+        if self._gathered_bytes > _GATHERED_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        gathered, self._gathered, self._gathered_bytes = self._gathered, [], 0
+        if len(gathered) > 1:
+            try:
+                self._emit_together([reader for reader, _, _ in gathered], [data for _, data, _ in gathered])
+                return
+            except (_ReadAlone, LineError):
+                pass
+        for reader, data, evidence in gathered:
+            self.emit(reader, data, _from_one, evidence)
+
+    def reject_long_line(self, source: str, line: int, start: bytes) -> None:
+        text = "" if self._private else start.decode(errors="replace")[:SHOWN_CHARACTERS]
+        reject = {"source": [source], "line": [line], "reason": ["is longer than 1 MB"], "text": [text]}
+        self._spout.emit_batch(pl.DataFrame(reject), stream=REJECTS)
+
+    def finish(self) -> None:
+        """The input is over, so a source that has shown no format yet never will."""
+        self.flush()
+        for reader in self._readers.values():
+            if reader.unrecognised:
+                raise reader.unrecognised
+
+    def _emit_together(self, readers: Sequence[LogReader], blocks: Sequence[bytes]) -> None:
+        def places(rows: Rows) -> tuple[pl.Series, Rows]:
+            firsts = np.cumsum([0, *(block.count(b"\n") for block in blocks)])
+            which = np.searchsorted(firsts, rows, side="right") - 1
+            return pl.Series([reader.source for reader in readers]).gather(which), rows - firsts[which] + 1
+
+        self._send(readers[0].read(b"".join(blocks), _read_alone), readers, places)
+
+    def _send(
+        self, parsed: Parsed, readers: Sequence[LogReader], places: Callable[[Rows], tuple[pl.Expr | pl.Series, Rows]]
+    ) -> None:
+        if first := readers[0].take_description():
+            others = [
+                first | {"source": other.source, "visitor_sample": "", "time_sample": ""} for other in readers[1:]
+            ]
+            self._spout.emit_batch(pl.DataFrame([first, *others]), stream=SOURCES)
+        for hits in parsed.hits:
+            self._spout.emit_batch(hits)
+        if parsed.rejects.height:
+            sources, numbers = places(parsed.rejects["row"].to_numpy())
+            rejects = parsed.rejects.with_columns(source=sources, line=pl.Series(numbers, dtype=pl.Int64))
+            self._spout.emit_batch(rejects.select("source", "line", "reason", "text"), stream=REJECTS)
+
+
+def _from_one(rows: Rows) -> Rows:
+    return rows + 1
+
+
+def _read_alone() -> NoReturn:
+    raise _ReadAlone

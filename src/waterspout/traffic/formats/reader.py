@@ -1,0 +1,253 @@
+"""Reads one log, block by block: what is a hit, what is rejected, and what is neither."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from waterspout import WaterspoutError
+from waterspout.traffic.formats import ReadOptions
+from waterspout.traffic.formats.columns import ColumnError, assign_roles, plain
+from waterspout.traffic.formats.combined import Combined
+from waterspout.traffic.formats.delimited import W3C, W3C_FIELDS, Delimited, split_line
+from waterspout.traffic.formats.hits import make_hits, time_texts
+from waterspout.traffic.formats.json_lines import JsonLines
+from waterspout.traffic.formats.layout import WHOLE, Layout
+from waterspout.traffic.formats.lines import Lines, rows_where
+from waterspout.traffic.formats.recognition import BLANK, Unrecognised, is_blank, recognise
+from waterspout.traffic.formats.spellings import evident_order, is_time
+from waterspout.traffic.formats.templates import Template
+from waterspout.traffic.formats.times import ANY_ORDER, AmbiguousDate, Clock, TimeError
+
+NOTES_VERSION = 1
+SHOWN_CHARACTERS = 200
+
+
+class Notes(msgspec.Struct):
+    """What is kept with a log's position. Nothing in it comes from a hit."""
+
+    version: int = NOTES_VERSION
+    format: str | None = None
+    """The option under which `layout` was recognised."""
+    layout: Combined | Template | Delimited | W3C | JsonLines | None = None
+    date_order: str | None = None
+    unrecognised_lines: int = 0
+
+
+class Parsed(NamedTuple):
+    hits: list[pl.DataFrame]
+    rejects: pl.DataFrame
+    """`row` in the block, from 0, with `reason` and `text`."""
+
+
+class LineError(WaterspoutError):
+    """A line stops the run. The caller knows the source and the number of the block's first line."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class LogReader:
+    """With `private`, nothing but hits carries a line's text: other things may end up on the disk."""
+
+    def __init__(self, source: str, options: ReadOptions, kept: dict[str, Any], *, private: bool) -> None:
+        self.source, self._options, self.kept, self._private = source, options, kept, private
+        if kept.get("version", NOTES_VERSION) != NOTES_VERSION:
+            raise WaterspoutError(f"What is stored about {source} comes from another version of Waterspout.")
+        self.notes = msgspec.convert(kept, Notes)
+        if self.notes.format != options.format:
+            self.notes = Notes(format=options.format)
+        self.unrecognised: WaterspoutError | None = None
+        """Why no format fits the lines so far."""
+        self._titles: list[str] | None = None
+        self._description: dict[str, str] | None = None
+        self._is_described = False
+
+    def recognise(self, head: bytes, data: bytes, patience_lines: int = 0) -> None:
+        """Settle the layout from a log's `head`, or else from the block at hand.
+
+        A source whose next lines are yet to come may begin with `patience_lines` that fit no format.
+        """
+        if self.notes.layout:
+            self._titles = _titles(self.notes.layout, head) if self._titles is None else self._titles
+            return
+        problem = None
+        for sample in dict.fromkeys((head, data)):
+            try:
+                layout: Any = recognise(sample, self._options)
+            except Unrecognised as error:
+                problem = problem or self._unknown_format(sample, error)
+                continue
+            if layout:
+                self.notes.layout, self.unrecognised, self._titles = layout, None, _titles(layout, sample)
+                break
+        else:
+            self.unrecognised = self.unrecognised or problem
+            self.notes.unrecognised_lines += sum(map(_is_content, data.decode().split("\n")))
+            if self.unrecognised and max(self.notes.unrecognised_lines, 1) > patience_lines:
+                raise self.unrecognised
+        self._keep()
+
+    def read(self, data: bytes, evidence: Callable[[], Iterable[bytes]] = tuple) -> Parsed:
+        """Parse a block. `evidence` gives the log's blocks from its start, should a date's order be in doubt."""
+        lines = Lines(data)
+        parts = []
+        for first, end in self._sections(lines):
+            try:
+                hits, rejects = self._read_section(lines.between(first, end), evidence)
+            except TimeError as error:
+                raise LineError(str(error), first + error.row) from None
+            except ColumnError as error:
+                raise LineError(str(error), first) from None
+            parts.append((hits, rejects.with_columns(pl.col("row") + first) if first else rejects))
+        return Parsed([hits for hits, _ in parts if hits.height], pl.concat([rejects for _, rejects in parts]))
+
+    def can_share(self, data: bytes) -> bool:
+        """Whether another reader with equal notes would make the same of this first block."""
+        return bool(self.notes.layout) and not self._titles and data.count(W3C_FIELDS.encode()) <= 1
+
+    def take_description(self) -> dict[str, str] | None:
+        """A row of `SOURCE_FIELDS`, once there is one, and only once."""
+        description, self._description = self._description, None
+        return description
+
+    def _sections(self, lines: Lines) -> Iterator[tuple[int, int]]:
+        """Runs of lines with one layout, which is the current one while a run is being read."""
+        changes: dict[int, W3C] = {}
+        if isinstance(current := self.notes.layout, W3C):
+            for row in np.flatnonzero(lines.starting_with("#")).tolist():
+                if lines[row].startswith(W3C_FIELDS) and lines[row] != current.header:
+                    current = changes[row] = W3C.of(lines[row])
+        for first, end in pairwise(sorted({0, *changes, len(lines)})):
+            if first in changes:
+                self.notes.layout = changes[first]
+                self._keep()
+            yield first, end
+
+    def _read_section(self, lines: Lines, evidence: Callable[[], Iterable[bytes]]) -> tuple[pl.DataFrame, pl.DataFrame]:
+        layout = self.notes.layout
+        if layout is None:
+            return pl.DataFrame(), self._rejects(
+                lines, pl.repeat(True, len(lines), eager=True), pl.lit("is in no known format")
+            )
+        cells, is_content = self._split(layout, lines)
+        texts = time_texts(cells)
+        is_whole = cells[WHOLE].fill_null(False) & is_content
+        if not is_whole.all():
+            texts = pl.select(pl.when(is_whole).then(texts)).to_series()
+        times = self._times(layout, texts, evidence)
+        is_hit = times["time"].is_not_null()
+        reason = pl.when(is_whole.filter(~is_hit & is_content)).then(pl.lit("has no readable time"))
+        rejects = self._rejects(
+            lines, ~is_hit & is_content, reason.otherwise(pl.lit(f"does not fit the format ({layout.name})"))
+        )
+        if not is_hit.all():
+            cells, times, texts = cells.filter(is_hit), times.filter(is_hit), texts.filter(is_hit)
+        if not times.height:
+            return times, rejects
+        hits = make_hits(cells, times, layout, assign_roles(layout.columns, self._options))
+        if not self._is_described:
+            self._is_described, self._description = True, self._describe(layout, hits, texts[0])
+        return hits, rejects
+
+    def _split(self, layout: Layout, lines: Lines) -> tuple[pl.DataFrame, pl.Series]:
+        """The cells, and which lines are neither comments nor titles nor headers."""
+        is_content = ~lines.starting_with("#")
+        for text in [*(self._titles or []), *filter(None, [layout.header] if isinstance(layout, Delimited) else [])]:
+            is_content[lines.equal_to(text)] = False
+        return layout.split(lines, self._options), pl.Series(is_content)
+
+    def _times(self, layout: Layout, texts: pl.Series, evidence: Callable[[], Iterable[bytes]]) -> pl.DataFrame:
+        names = [plain(name) for name in layout.columns]
+        time_name = names[assign_roles(layout.columns, self._options).positions["time"][0]]
+        utc = isinstance(layout, W3C) or "cip" in names or "utc" in time_name
+        clock = Clock(self._options.tz, self._options.date_order or self.notes.date_order, utc)
+        try:
+            return clock.read(texts)
+        except AmbiguousDate:
+            samples = (time_texts(layout.split(Lines(data), self._options)) for data in evidence() if data)
+            order = evident_order(map(_distinct_dates, chain([texts], samples)))
+        if order:
+            self.notes.date_order = order
+            self._keep()
+        return replace(clock, date_order=order or ANY_ORDER).read(texts)
+
+    def _rejects(self, lines: Lines, is_odd: pl.Series, reason: pl.Expr) -> pl.DataFrame:
+        if not is_odd.any():
+            return _NO_REJECTS
+        rows = rows_where(is_odd)
+        odd = pl.DataFrame({"row": rows, "text": lines.take(rows).texts}).with_columns(reason=reason)
+        text = pl.lit("") if self._private else pl.col("text").str.head(SHOWN_CHARACTERS)
+        return odd.filter(pl.col("text").str.strip_chars(BLANK) != "").select("row", "reason", text=text)
+
+    def _describe(self, layout: Layout, hits: pl.DataFrame, time: str) -> dict[str, str]:
+        positions = assign_roles(layout.columns, self._options).positions
+
+        def label(*roles: str) -> str:
+            found = [positions[role][0] for role in roles if role in positions]
+            return " and ".join(f"column {at + 1} ({layout.columns[at]})".removesuffix(" ()") for at in found)
+
+        role = "visitor" if "visitor" in positions else "client"
+        visitor = (hits[role].drop_nulls().head(1).to_list() or [""])[0][:SHOWN_CHARACTERS]
+        return {
+            "source": self.source,
+            "format": layout.name,
+            "visitor_column": label("visitor") or label("client" if "client" in positions else "forwarded", "agent"),
+            "visitor_sample": _shape(visitor) if self._private else visitor,
+            "time_column": label("date", "time"),
+            "time_sample": time,
+        }
+
+    def _unknown_format(self, sample: bytes, cause: Unrecognised) -> WaterspoutError:
+        first = next(line for line in sample.decode().split("\n") if not is_blank(line))[: SHOWN_CHARACTERS * 2]
+        message = f"{self.source} is in no known format. {cause}\nIts first line: {first!r}"
+        head, _, tail = message.partition(" is in no known format. ")
+        return WaterspoutError(
+            f"{head} is in no known format. {_without_addresses(tail)}" if self._private else message
+        )
+
+    def _keep(self) -> None:
+        self.kept.update(msgspec.to_builtins(self.notes))
+
+
+_NO_REJECTS = pl.DataFrame(schema={"row": pl.Int64, "reason": pl.String, "text": pl.String})
+
+
+def _is_content(line: str) -> bool:
+    return not is_blank(line) and not line.startswith("#")
+
+
+def _titles(layout: Layout, head: bytes) -> list[str]:
+    """The lines above a header, but for any that are data."""
+    if type(layout) is not Delimited or layout.header is None:
+        return []
+    above = head.decode().split("\n")
+    rows = (
+        (line, split_line(line, layout.separator))
+        for line in above[: above.index(layout.header) if layout.header in above else 0]
+    )
+    width = sum(map(bool, layout.columns))
+    return [line for line, cells in rows if sum(map(bool, cells)) < width or not any(map(is_time, cells))]
+
+
+def _distinct_dates(times: pl.Series) -> list[str]:
+    return times.str.extract(r"^\W*([0-9]{1,2}[-/. ]+[0-9]{1,2}[-/. ]+[0-9]{2,4})").drop_nulls().unique().to_list()
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"\d", "9", re.sub(r"[^\W\d]", "x", text)).replace("9", "#")
+
+
+def _without_addresses(text: str) -> str:
+    """Hides IP addresses, and host names wherever they stand, since a client may be logged by one."""
+    return re.sub(
+        r"[\w-]+(?:\.[\w-]+){2,}|[0-9A-Fa-f]*(?::[0-9A-Fa-f]*){2,}[0-9A-Fa-f]", lambda found: _shape(found[0]), text
+    )

@@ -1,0 +1,103 @@
+"""Tells a log's format from its first lines. The format that fits most of them wins, so junk among them is harmless."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from waterspout import WaterspoutError
+from waterspout.traffic.formats import ReadOptions, delimited, json_lines
+from waterspout.traffic.formats.columns import ColumnError, assign_roles
+from waterspout.traffic.formats.combined import SIGNATURE, Combined
+from waterspout.traffic.formats.delimited import W3C, W3C_FIELDS
+from waterspout.traffic.formats.format_strings import BUILT_IN
+from waterspout.traffic.formats.layout import WHOLE, Layout
+from waterspout.traffic.formats.lines import Lines
+from waterspout.traffic.formats.templates import AWS_SIGNATURES, Template
+
+BLANK = ' \t,;|"[]\xa0\x1a'
+"""Spreadsheets save an empty row as its separators, and a JSON array has its brackets on lines of their own."""
+
+_SAMPLE_LINES = (60, 2000)
+_FORMAT_HINT = "Describe its lines with --format, or pick its columns with --visitor and --time."
+
+
+class Unrecognised(WaterspoutError):
+    """The message says what is wrong, or what to do, without the log's name."""
+
+
+def is_blank(line: str) -> bool:
+    return not line.strip(BLANK)
+
+
+@lru_cache(maxsize=4)
+def recognise(head: bytes, options: ReadOptions) -> Layout | None:
+    """The layout, or None if there are only blank lines and comments so far."""
+    lines = [line for line in head.decode().split("\n", _SAMPLE_LINES[-1] * 10)[:-1] if not is_blank(line)]
+    try:
+        layout = _recognise(lines, options)
+        if layout:
+            assign_roles(layout.columns, options)
+    except ColumnError as error:
+        raise Unrecognised(str(error)) from None
+    if layout is None and any(not line.startswith("#") for line in lines):
+        raise Unrecognised(_hint(lines))
+    return layout
+
+
+def speaks_for_all_lines(head: bytes, options: ReadOptions) -> bool:
+    """Whether a log with this head can be read from any line on."""
+    try:
+        layout = recognise(head, options)
+    except Unrecognised:
+        return False
+    return layout is not None and not isinstance(layout, W3C)
+
+
+def _recognise(lines: Sequence[str], options: ReadOptions) -> Layout | None:
+    if options.format and options.format not in BUILT_IN:
+        return _given(lines, options)
+    if directive := next((line for line in lines if line.startswith(W3C_FIELDS)), None):
+        return W3C.of(directive)
+    problem = None
+    for size in _SAMPLE_LINES:
+        sample = lines[:size]
+        fits: list[tuple[int, Layout]] = [(_count(SIGNATURE, sample), Combined())]
+        fits += [(_count(signature, sample), Template.of(name)) for name, signature in AWS_SIGNATURES.items()]
+        fits += filter(None, [json_lines.recognise(lines[:: len(lines) // size + 1])])
+        if not any(count * 2 > len(sample) for count, _ in fits):
+            cells = delimited.recognise([line for line in sample if not line.startswith("{")], options)
+            if isinstance(cells, ColumnError):
+                problem = problem or cells
+            elif cells:
+                fits.append(cells)
+        count, layout = max(fits, key=lambda fit: fit[0])
+        if count * 2 > len(sample) or len(lines) <= size:
+            break
+    if count:
+        return layout
+    if problem:
+        raise problem
+    return None
+
+
+def _given(lines: Sequence[str], options: ReadOptions) -> Layout | None:
+    layout = Template.of("--format", options.format)
+    if not (lines := [line for line in lines if not line.startswith("#")]):
+        return None
+    if not layout.split(Lines("\n".join([*lines, ""]).encode()), options)[WHOLE].any():
+        raise Unrecognised("None of its first lines fits --format.")
+    return layout
+
+
+def _count(signature: re.Pattern[str], sample: Sequence[str]) -> int:
+    return sum(bool(signature.match(line)) for line in sample)
+
+
+def _hint(lines: Sequence[str]) -> str:
+    if lines[0].startswith(("%FF%FE", "%FE%FF")):
+        return "It is in UTF-16. Say so with --encoding utf-16."
+    if lines[0].strip() in ("{", "[{") or lines[0].lstrip().startswith("[{"):
+        return "It is one JSON document, where a log has one object on each line. `jq -c '.[]'` makes it so."
+    return _FORMAT_HINT

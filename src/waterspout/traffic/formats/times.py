@@ -1,0 +1,120 @@
+"""Reads a column of times.
+
+Minutes and seconds are spelled alike everywhere, so they are cut out in Polars. What is left differs only from hour
+to hour, and `spellings` reads each such hour once.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from waterspout import WaterspoutError
+from waterspout.traffic.formats.spellings import COMPACT, EPOCH, WITHIN_HOUR, Reading, readings, zone
+
+ANY_ORDER = "any"
+"""A date order that accepts whatever can be read in one way only."""
+
+_LONGEST_BYTES = 80
+_SCHEMA = {"time": pl.Int64, "offset": pl.Int64}
+
+_TEXT = pl.col("text")
+_CUT = pl.col("cut")
+_BYTES = _TEXT.cast(pl.Binary).bin
+_FIND_CUT = _TEXT.str.find(r":[0-5][0-9]:[0-5][0-9](?:[^:0-9]|$)").cast(pl.Int64).alias("cut")
+_AFTER_CUT = _BYTES.slice(_CUT + 6).cast(pl.String).str.strip_chars_start(".,0123456789")
+_HOUR = pl.concat_str(_BYTES.slice(0, _CUT).cast(pl.String), _AFTER_CUT, separator=WITHIN_HOUR)
+_MINUTES, _SECONDS = (_BYTES.slice(_CUT + start, 2).cast(pl.String).cast(pl.Int64) for start in (1, 4))
+
+
+class TimeError(WaterspoutError):
+    """A time can't be read without the user's say."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class AmbiguousDate(TimeError):
+    """Day and month could be either way round."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How one log's times are read."""
+
+    tz: str | None = None
+    date_order: str | None = None
+    utc: bool = False
+    """Times without an offset are in UTC, as in W3C logs."""
+
+    def read(self, texts: pl.Series) -> pl.DataFrame:
+        """`time` and `offset` as in `HIT_FIELDS`. `time` is null where the text is no time."""
+        distinct = texts.unique().alias("text").to_frame()
+        if distinct.height > len(texts) // 2:
+            return self._read_each(texts.alias("text").to_frame(), texts)
+        return _look_up(texts, distinct["text"], self._read_each(distinct, texts))
+
+    def _read_each(self, frame: pl.DataFrame, texts: pl.Series) -> pl.DataFrame:
+        frame = frame.with_columns(_FIND_CUT)
+        if not frame["cut"].null_count():
+            frame = frame.select(hour=_HOUR, within=_MINUTES * 60 + _SECONDS)
+        else:
+            frame = _split_without_colons(frame)
+        hours = frame["hour"].unique()
+        known = pl.DataFrame([self._read_hour(hour, texts) for hour in hours], _SCHEMA, orient="row")
+        times = _look_up(frame["hour"], hours, known)
+        return self._in_zone(times.with_columns(pl.col("time") + frame["within"]))
+
+    def _read_hour(self, hour: str | None, texts: pl.Series) -> tuple[int | None, int | None]:
+        ways = readings(hour) if hour and len(hour) < _LONGEST_BYTES else {}
+        reading: Reading | None = ways.get(None)
+        if reading is None and self.date_order not in (None, ANY_ORDER):
+            reading = ways.get(self.date_order)
+        elif reading is None and ways:
+            reading, *others = set(ways.values())
+            if others or self.date_order is None:
+                row, text = _first_of_hour(hour, texts)
+                flags = " or ".join(f"--date-order {order}" for order in ways)
+                raise AmbiguousDate(f"The day and month of {text!r} are ambiguous. Say which with {flags}.", row)
+        if reading is None:
+            return None, None
+        if reading.unknown_zone and self.tz:
+            row, text = _first_of_hour(hour, texts)
+            problem = f"The zone {reading.unknown_zone} of {text!r} is ambiguous, so --tz can't convert it."
+            raise TimeError(f"{problem} Without --tz, days are taken as written.", row)
+        return reading.seconds, 0 if reading.offset_seconds is None and self.utc else reading.offset_seconds
+
+    def _in_zone(self, times: pl.DataFrame) -> pl.DataFrame:
+        if self.tz is None:
+            return times.with_columns(pl.col("offset").fill_null(0))
+        instant, target = pl.col("time") - pl.col("offset"), zone(self.tz)
+        if isinstance(target, ZoneInfo):
+            local = (instant * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(target.key)
+            offset = (local.dt.base_utc_offset() + local.dt.dst_offset()).dt.total_seconds()
+        else:
+            offset = instant * 0 + int(fixed.total_seconds() if (fixed := target.utcoffset(None)) else 0)
+        return times.select(time=pl.coalesce(instant + offset, "time"), offset=offset.fill_null(0))
+
+
+def _split_without_colons(frame: pl.DataFrame) -> pl.DataFrame:
+    """As the usual split, where some times are epochs, are run together as in 20190629110120, or have no seconds."""
+    if frame["text"].str.contains(COMPACT).any():
+        frame = frame.select(_TEXT.str.replace(COMPACT, "$1-$2-$3 $4:$5:$6$7")).with_columns(_FIND_CUT)
+    frame = frame.with_columns(epoch=pl.when(_TEXT.str.contains(EPOCH)).then(_TEXT.str.head(10)).cast(pl.Int64))
+    return frame.select(
+        hour=pl.when(pl.col("epoch").is_null()).then(pl.coalesce(_HOUR, _TEXT)).otherwise(pl.lit("1970-01-01 00:00Z")),
+        within=pl.coalesce("epoch", _MINUTES * 60 + _SECONDS, 0),
+    )
+
+
+def _look_up(values: pl.Series, keys: pl.Series, answers: pl.DataFrame) -> pl.DataFrame:
+    table = answers.with_columns(key=keys)
+    return values.to_frame("key").join(table, on="key", how="left", maintain_order="left").drop("key")
+
+
+def _first_of_hour(hour: str | None, texts: pl.Series) -> tuple[int, str]:
+    row = texts.str.starts_with((hour or "").partition(WITHIN_HOUR)[0]).arg_max() or 0
+    return row, texts[row]
