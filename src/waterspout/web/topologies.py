@@ -112,7 +112,7 @@ def _history(request: Request) -> list[dict[str, Any]]:
 def _logs(request: Request) -> dict[str, Any]:
     page = _run(request).logs(**asdict(query(request, _LogQuery)), last=_LOG_RECORDS)
     records = [record | {"message": _shortened(record["message"])} for record in page.records]
-    return {"records": records, "cursor": page.cursor}
+    return {"records": records, "cursor": page.cursor, "is_cut": len(records) == _LOG_RECORDS}
 
 
 def _dead_letters(request: Request) -> list[dict[str, Any]]:

@@ -17,45 +17,24 @@ function Ui() {
   const canSteer = role.data === "operator";
 
   function page() {
-    if (!role.data)
-      return html`
-        <${Pending} live=${role} />
-      `;
-    if (!section)
-      return html`
-        <${TopologyList} />
-      `;
+    if (!role.data) return html`<${Pending} live=${role} />`;
+    if (!section) return html`<${TopologyList} />`;
     if (section === "topologies" && name) {
-      return html`
-        <${TopologyPage} key=${name} name=${name} tab=${tab} canSteer=${canSteer} />
-      `;
+      return html`<${TopologyPage} key=${name} name=${name} tab=${tab} canSteer=${canSteer} />`;
     }
     if (section === "traffic" && name) {
       const source = servedSource(`api/traffic/${encodeURIComponent(name)}`);
-      return html`
-        <${Dashboard} key=${name} title=${name} source=${source} />
-      `;
+      return html`<${Dashboard} key=${name} title=${name} source=${source} />`;
     }
-    return html`
-      <${Empty} title="There is no such page"><a href="#/">Show all topologies</a><//>
-    `;
+    return html`<${Empty} title="There is no such page"><a href="#/">Show all topologies</a><//>`;
   }
 
-  return html`
-    <${Frame} home="#/" name=${name} note=${role.data === "reader" && "Read-only"}>${page()}<//>
-  `;
+  return html`<${Frame} home="#/" name=${name} note=${role.data === "reader" && "Read-only"}>${page()}<//>`;
 }
 
 function DashboardAlone() {
-  return html`
-    <${Frame}><${Dashboard} title=${settings.title} source=${servedSource("api/traffic")} /><//>
-  `;
+  return html`<${Frame}><${Dashboard} title=${settings.title} source=${servedSource("api/traffic")} /><//>`;
 }
 
 keepToken();
-render(
-  html`
-    <${settings.page === "ui" ? Ui : DashboardAlone} />
-  `,
-  document.body,
-);
+render(html`<${settings.page === "ui" ? Ui : DashboardAlone} />`, document.body);

@@ -78,18 +78,7 @@ export function Chart({ label, times, series, timeAxis, format, tickFormat = for
           </div>
         `
       }
-      ${
-        series.length > 1 &&
-        html`
-          <div class="legend">
-            ${series.map(
-              (one) => html`
-                <${Key} series=${one} />
-              `,
-            )}
-          </div>
-        `
-      }
+      ${series.length > 1 && html` <div class="legend">${series.map((one) => html`<${Key} series=${one} />`)}</div> `}
     </div>
   `;
 }

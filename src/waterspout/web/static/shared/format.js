@@ -20,6 +20,8 @@ export const duration = orDash((exactSeconds) => {
   return minutes ? `${minutes}m ${seconds % 60}s` : `${seconds}s`;
 });
 
+export const ago = orDash((seconds) => `${seconds < 10 ? `${seconds.toFixed(1)}s` : duration(seconds)} ago`);
+
 export function plural(amount, noun) {
   return `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }

@@ -1,12 +1,13 @@
 // The bar above every page, and the choice of light or dark.
 
-import { useLayoutEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { isSelecting } from "./live.js";
 import { stored } from "./stored.js";
 import { Icon, IconButton, html } from "./view.js";
 
 const chosenTheme = stored("theme");
 
-export function Frame({ home, name, note, children }) {
+export function Frame({ home, name, note, isLive = true, children }) {
   return html`
     <header class="bar">
       <nav aria-label="Where you are">
@@ -14,23 +15,24 @@ export function Frame({ home, name, note, children }) {
           <${Icon} name="logo" />
           <span>Waterspout</span>
         </a>
-        ${
-          name &&
-          html`
-            <span class="crumb">${name}</span>
-          `
-        }
+        ${name && html`<span class="crumb">${name}</span>`}
       </nav>
-      ${
-        note &&
-        html`
-          <span class="tag">${note}</span>
-        `
-      }
+      ${note && html`<span class="tag">${note}</span>`}
       <${ThemeButton} />
     </header>
     <main>${children}</main>
+    ${isLive && html`<${PauseNotice} />`}
   `;
+}
+
+function PauseNotice() {
+  const [isPaused, setPaused] = useState(false);
+  useEffect(() => {
+    const update = () => setPaused(isSelecting());
+    document.addEventListener("selectionchange", update);
+    return () => document.removeEventListener("selectionchange", update);
+  }, []);
+  return isPaused && html`<p class="toast">Paused while text is selected</p>`;
 }
 
 function ThemeButton() {

@@ -19,7 +19,7 @@ export function useLive(key, load, { seconds = 1, paused = false } = {}) {
 
     async function poll(isAskedFor) {
       const thisRound = ++round;
-      const isWanted = () => isAskedFor || !(document.hidden || latest.current.paused || isSelecting());
+      const isWanted = () => isAskedFor || !data || !(document.hidden || latest.current.paused || isSelecting());
       const startedAt = performance.now();
       clearTimeout(timer);
       if (isWanted()) {
@@ -45,6 +45,6 @@ export function useLive(key, load, { seconds = 1, paused = false } = {}) {
   return { data: state.data, error: state.error, isStale: state.key !== key, refresh: () => refresh.current() };
 }
 
-function isSelecting() {
+export function isSelecting() {
   return !getSelection().isCollapsed;
 }

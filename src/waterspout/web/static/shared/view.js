@@ -29,9 +29,7 @@ const ICONS = {
 };
 
 export function Icon({ name }) {
-  return html`
-    <svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${ICONS[name]} /></svg>
-  `;
+  return html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${ICONS[name]} /></svg>`;
 }
 
 export function IconButton({ icon, label, ...rest }) {
@@ -53,6 +51,10 @@ export function Card({ title, tools, children }) {
   `;
 }
 
+export function Figure({ label, value, children }) {
+  return html`<div class="figure"><span>${label}</span><b>${value}</b><span>${children}</span></div>`;
+}
+
 export function Empty({ title, children }) {
   return html`
     <div class="empty">
@@ -64,22 +66,14 @@ export function Empty({ title, children }) {
 
 /** Stands in for data that has not come. */
 export function Pending({ live }) {
-  if (live.error)
-    return html`
-      <${Empty} title="This can't be shown">${live.error}<//>
-    `;
-  return html`
-    <div class="empty loading" role="status">Loading…</div>
-  `;
+  if (live.error) return html`<${Empty} title="This can't be shown">${live.error}<//>`;
+  return html`<div class="empty loading" role="status">Loading…</div>`;
 }
 
 /** Floats over data that is no longer being refreshed. */
 export function Outdated({ live }) {
   return (
-    live.error &&
-    html`
-      <p class="toast" role="alert">${live.error} Showing the last figures, and trying again.</p>
-    `
+    live.error && html`<p class="toast" role="alert">${live.error} Showing the last figures, and trying again.</p>`
   );
 }
 
@@ -100,11 +94,7 @@ export function Switch({ label, options, value, onChange }) {
 export function Select({ label, options, value, onChange }) {
   return html`
     <select aria-label=${label} value=${value ?? ""} onChange=${(event) => onChange(event.target.value)}>
-      ${options.map(
-        ([option, text]) => html`
-          <option key=${option} value=${option}>${text}</option>
-        `,
-      )}
+      ${options.map(([option, text]) => html`<option key=${option} value=${option}>${text}</option>`)}
     </select>
   `;
 }
@@ -135,22 +125,14 @@ export function Table({ label, columns, rows, keyOf }) {
       <table>
         <thead>
           <tr>
-            ${columns.map(
-              ({ title, kind, hint }) => html`
-                <th scope="col" class=${kind} title=${hint}>${title}</th>
-              `,
-            )}
+            ${columns.map(({ title, kind, hint }) => html`<th scope="col" class=${kind} title=${hint}>${title}</th>`)}
           </tr>
         </thead>
         <tbody>
           ${rows.map(
             (row, index) => html`
               <tr key=${keyOf?.(row) ?? index}>
-                ${columns.map(
-                  ({ cell, kind }) => html`
-                    <td class=${kind}>${cell(row)}</td>
-                  `,
-                )}
+                ${columns.map(({ cell, kind }) => html`<td class=${kind}>${cell(row)}</td>`)}
               </tr>
             `,
           )}

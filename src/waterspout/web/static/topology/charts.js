@@ -9,10 +9,11 @@ import { Card, Empty, Switch, html } from "../shared/view.js";
 import { apiOf, isSpout } from "./parts.js";
 
 const KEPT_POINTS = 600;
+const COUNT_COLOURS = { executed: COLOURS[0], emitted: COLOURS[3], acked: COLOURS[2], failed: "#e0455a" };
 const TIME_AXIS = { label: format.clock, tick: format.clock, steps: [1, 2, 5, 10, 15, 30, 60, 120, 300, 600] };
 
 export function Charts({ topology, chosen }) {
-  const [quantile, setQuantile] = useState("p99");
+  const [quantile, setQuantile] = useState("median");
   const live = useLive(
     topology.started_at,
     async (earlier = []) => {
@@ -30,7 +31,7 @@ export function Charts({ topology, chosen }) {
   const throughput = chosen
     ? [isSpout(chosen) ? [] : "executed", "emitted", "acked", "failed"]
         .flat()
-        .map((count) => line(count, chosen, (at) => at.rates[count]))
+        .map((count) => ({ ...line(count, chosen, (at) => at.rates[count]), colour: COUNT_COLOURS[count] }))
     : topology.components.map((one) => line(one.name, one, (at) => at.rates[isSpout(one) ? "emitted" : "executed"]));
   const latency = chosen
     ? latencyKinds(chosen).map((kind) => line(kind, chosen, (at) => at.latency[kind]?.[quantile] || null))
@@ -44,12 +45,7 @@ export function Charts({ topology, chosen }) {
   `;
   return html`
     <div class="pair">
-      <${Card}
-        title=${title("Throughput")}
-        tools=${html`
-          <span class="muted">tuples a second</span>
-        `}
-      >
+      <${Card} title=${title("Throughput")} tools=${html`<span class="muted">tuples a second</span>`}>
         <${Lines}
           label="Throughput"
           points=${points}
@@ -71,12 +67,9 @@ function latencyKinds(component) {
 
 function Lines({ points, lines, ...rest }) {
   const series = lines
-    .map((one, index) => ({ ...one, colour: COLOURS[index % COLOURS.length] }))
+    .map((one, index) => ({ ...one, colour: one.colour ?? COLOURS[index % COLOURS.length] }))
     .filter((one) => one.values.some((value) => value !== null));
-  if (points.length < 2 || !series.length)
-    return html`
-      <${Empty} title="Nothing measured yet" />
-    `;
+  if (points.length < 2 || !series.length) return html`<${Empty} title="Nothing measured yet" />`;
   return html`
     <${Chart}
       times=${points.map((point) => point.time)}

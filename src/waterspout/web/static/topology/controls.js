@@ -46,18 +46,11 @@ export function Controls({ topology, onDone }) {
         `
       }
     </div>
-    ${
-      Form &&
-      html`
-        <${Form} topology=${topology} send=${send} isBusy=${isBusy} error=${error} onClose=${close} />
-      `
-    }
+    ${Form && html`<${Form} topology=${topology} send=${send} isBusy=${isBusy} error=${error} onClose=${close} />`}
     ${
       !Form &&
       error &&
-      html`
-        <${Dialog} title="That didn't work" onClose=${close}><pre class="form bad" role="alert">${error}</pre><//>
-      `
+      html` <${Dialog} title="That didn't work" onClose=${close}><pre class="form bad" role="alert">${error}</pre><//> `
     }
   `;
 }
@@ -118,13 +111,7 @@ function Order({ title, verb, tone, isBusy, error, onSubmit, onClose, children }
   return html`
     <${Dialog} title=${title} onClose=${onClose}>
       <form class="form" onSubmit=${submit}>
-        ${children}
-        ${
-          error &&
-          html`
-            <p class="bad" role="alert">${error}</p>
-          `
-        }
+        ${children} ${error && html`<p class="bad" role="alert">${error}</p>`}
         <div class="tools" aria-busy=${isBusy}>
           <button type="button" onClick=${(event) => event.target.closest("dialog").close()}>
             ${isBusy ? "Hide" : "Cancel"}

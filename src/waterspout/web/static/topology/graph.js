@@ -88,12 +88,7 @@ function Node({ component, box, href, isLive, isChosen, isBottleneck }) {
       aria-current=${isChosen ? "true" : null}
       title="${component.name}: ${component.class}"
     >
-      ${
-        isBottleneck &&
-        html`
-          <span class="flag">Bottleneck</span>
-        `
-      }
+      ${isBottleneck && html`<span class="flag">Bottleneck</span>`}
       <div>
         <b>${component.name}</b>
         <span class="muted" title="Executors">×${component.executors}</span>
@@ -103,13 +98,7 @@ function Node({ component, box, href, isLive, isChosen, isBottleneck }) {
         <span>
           ${isLive ? format.rate(component.rates[measure]) : `${format.compact(component[measure])} ${measure}`}
         </span>
-        ${
-          isLive &&
-          !isSpout(component) &&
-          html`
-            <${Meter} share=${component.capacity} />
-          `
-        }
+        ${isLive && !isSpout(component) && html`<${Meter} share=${component.capacity} />`}
       </div>
     </a>
   `;

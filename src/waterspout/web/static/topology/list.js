@@ -8,26 +8,8 @@ import { StatusTag, isStopped, numberColumn } from "./parts.js";
 const whileRunning = (cell) => (topology) => (isStopped(topology) ? "–" : cell(topology));
 
 const COLUMNS = [
-  {
-    title: "Name",
-    cell: ({ name }) => html`
-      <a href=${link(["topologies", name])}><b>${name}</b></a>
-    `,
-  },
-  {
-    title: "Status",
-    cell: ({ status }) => html`
-      <${StatusTag} status=${status} />
-    `,
-  },
-  {
-    title: "Dashboard",
-    cell: (one) =>
-      one.has_traffic &&
-      html`
-        <a href=${link(["traffic", one.name])}>Traffic</a>
-      `,
-  },
+  { title: "Name", cell: nameCell },
+  { title: "Status", cell: ({ status }) => html`<${StatusTag} status=${status} />` },
   numberColumn(
     "Input",
     whileRunning((one) => format.rate(one.rate)),
@@ -46,35 +28,21 @@ const COLUMNS = [
   {
     title: "Bottleneck",
     kind: "number",
-    cell: whileRunning((one) =>
-      one.bottleneck
-        ? html`
-            <span class="warning">${one.bottleneck}</span>
-          `
-        : "–",
-    ),
+    cell: whileRunning((one) => (one.bottleneck ? html`<span class="warning">${one.bottleneck}</span>` : "–")),
   },
 ];
 
 function nameCell({ name, has_traffic }) {
   return html`
     <a href=${link(["topologies", name])}><b>${name}</b></a>
-    ${
-      has_traffic &&
-      html`
-        <a class="tag aside" href=${link(["traffic", name])}>Traffic dashboard</a>
-      `
-    }
+    ${has_traffic && html`<a class="tag aside" href=${link(["traffic", name])}>Traffic dashboard</a>`}
   `;
 }
 
 export function TopologyList() {
   useTitle("Topologies");
   const live = useLive("list", () => get("api/topologies"), { seconds: 2 });
-  if (!live.data)
-    return html`
-      <${Pending} live=${live} />
-    `;
+  if (!live.data) return html`<${Pending} live=${live} />`;
 
   const running = live.data.filter((one) => !isStopped(one));
   const stopped = live.data.filter(isStopped);

@@ -27,14 +27,20 @@ export function Logs({ topology }) {
   const [isFollowing, setFollowing] = useState(true);
 
   async function load(earlier = { records: [] }) {
-    const { records, cursor } = await get(`${apiOf(topology.name)}/logs`, { ...filters, after: earlier.cursor });
+    const { records, cursor, is_cut } = await get(`${apiOf(topology.name)}/logs`, {
+      ...filters,
+      after: earlier.cursor,
+    });
     const keyed = records.map((record) => ({ ...record, key: nextRecordKey++ }));
+    // What is shown has no gap: where the log has outrun the page, the older records go.
+    if (is_cut) return { cursor, records: keyed };
     return { cursor, records: records.length ? [...earlier.records, ...keyed].slice(-KEPT_RECORDS) : earlier.records };
   }
   const live = useLive(JSON.stringify(filters), load, { paused: !isFollowing });
   const records = live.data?.records;
 
   const pane = useRef();
+  useLayoutEffect(() => setFollowing(true), [JSON.stringify(filters)]);
   useLayoutEffect(() => {
     if (isFollowing) pane.current.scrollTop = pane.current.scrollHeight;
   }, [records, isFollowing]);
@@ -71,23 +77,9 @@ export function Logs({ topology }) {
         ref=${pane}
         onScroll=${onScroll}
       >
-        ${
-          !records &&
-          html`
-            <${Pending} live=${live} />
-          `
-        }
-        ${
-          records?.length === 0 &&
-          html`
-            <${Empty} title="No records match" />
-          `
-        }
-        ${records?.map(
-          (record) => html`
-            <${Record} key=${record.key} record=${record} search=${search} />
-          `,
-        )}
+        ${!records && html`<${Pending} live=${live} />`}
+        ${records?.length === 0 && html`<${Empty} title="No records match" />`}
+        ${records?.map((record) => html`<${Record} key=${record.key} record=${record} search=${search} />`)}
       </div>
     <//>
   `;
@@ -106,11 +98,5 @@ function Record({ record, search }) {
 
 function marked(text, search) {
   const pattern = new RegExp(`(${search.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i");
-  return text.split(pattern).map((part, index) =>
-    index % 2
-      ? html`
-          <mark>${part}</mark>
-        `
-      : part,
-  );
+  return text.split(pattern).map((part, index) => (index % 2 ? html`<mark>${part}</mark>` : part));
 }

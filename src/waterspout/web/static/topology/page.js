@@ -26,10 +26,7 @@ export function TopologyPage({ name, tab = "overview", canSteer }) {
   useTitle(name);
   const live = useLive(name, () => get(apiOf(name)));
   const topology = live.data;
-  if (!topology)
-    return html`
-      <${Pending} live=${live} />
-    `;
+  if (!topology) return html`<${Pending} live=${live} />`;
 
   const tabs = TABS.filter((one) => canSteer || one.isOpenToReaders);
   const current = tabs.find((one) => one.path === tab);
@@ -37,47 +34,25 @@ export function TopologyPage({ name, tab = "overview", canSteer }) {
     <div class="heading">
       <h1>${name}</h1>
       <${StatusTag} status=${topology.status} />
-      ${
-        canSteer &&
-        html`
-          <${Controls} topology=${topology} onDone=${live.refresh} />
-        `
-      }
+      ${canSteer && html`<${Controls} topology=${topology} onDone=${live.refresh} />`}
     </div>
-    ${
-      isStopped(topology) &&
-      html`
-        <${StopNotice} topology=${topology} />
-      `
-    }
+    ${isStopped(topology) && html`<${StopNotice} topology=${topology} />`}
     <nav class="tabs" aria-label="Views">
       ${tabs.map(
         (one) => html`
           <a href=${link(["topologies", name, one.path])} aria-current=${one === current ? "page" : null}>
             ${one.title}${
-              one.badge?.(topology) > 0 &&
-              html`
-                <span class="tag bad">${format.compact(one.badge(topology))}</span>
-              `
+              one.badge?.(topology) > 0 && html`<span class="tag bad">${format.compact(one.badge(topology))}</span>`
             }
           </a>
         `,
       )}
-      ${
-        topology.has_traffic &&
-        html`
-          <a href=${link(["traffic", name])}>Traffic dashboard</a>
-        `
-      }
+      ${topology.has_traffic && html`<a href=${link(["traffic", name])}>Traffic dashboard</a>`}
     </nav>
     ${
       current
-        ? html`
-            <${current.view} topology=${topology} canSteer=${canSteer} />
-          `
-        : html`
-            <${Empty} title="There is no such view">${!canSteer && "A read-only link shows figures only."}<//>
-          `
+        ? html`<${current.view} topology=${topology} canSteer=${canSteer} />`
+        : html`<${Empty} title="There is no such view">${!canSteer && "A read-only link shows figures only."}<//>`
     }
     <${Outdated} live=${live} />
   `;
@@ -88,12 +63,7 @@ function StopNotice({ topology }) {
   return html`
     <div class="notice ${topology.status}">
       <p>This topology ${how}. Its state is kept, and these are its last figures.</p>
-      ${
-        topology.error &&
-        html`
-          <pre>${topology.error}</pre>
-        `
-      }
+      ${topology.error && html`<pre>${topology.error}</pre>`}
     </div>
   `;
 }

@@ -16,9 +16,7 @@ export const numberColumn = (title, cell, hint) => ({ title, cell, hint, kind: "
 export const sourceOf = ({ component, task }) => (component ? [component, task ?? []].flat().join(":") : "waterspout");
 
 export function StatusTag({ status }) {
-  return html`
-    <span class="tag dot status ${TONES[status] ?? "muted"}">${status}</span>
-  `;
+  return html`<span class="tag dot status ${TONES[status] ?? "muted"}">${status}</span>`;
 }
 
 export function Meter({ share }) {

@@ -50,26 +50,17 @@ function Tuples({ name, stream, isLive }) {
     seconds: 2,
     paused: !isLive,
   });
-  if (!live.data)
-    return html`
-      <${Pending} live=${live} />
-    `;
+  if (!live.data) return html`<${Pending} live=${live} />`;
   if (!live.data.tuples.length)
-    return html`
-      <${Empty} title="No tuples yet">Nothing has been emitted on this stream.<//>
-    `;
+    return html`<${Empty} title="No tuples yet">Nothing has been emitted on this stream.<//>`;
 
   const columns = [
     { title: "Task", cell: (tuple) => tuple.task },
     ...live.data.fields.map((title, at) => ({
       title,
       kind: "wide",
-      cell: (tuple) => html`
-        <code>${tuple.values[at]}</code>
-      `,
+      cell: (tuple) => html`<code>${tuple.values[at]}</code>`,
     })),
   ];
-  return html`
-    <${Table} label="Tuples" columns=${columns} rows=${live.data.tuples} />
-  `;
+  return html`<${Table} label="Tuples" columns=${columns} rows=${live.data.tuples} />`;
 }

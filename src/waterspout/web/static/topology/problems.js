@@ -13,9 +13,7 @@ const LETTER_COLUMNS = [
   { title: "Reason", cell: (letter) => letter.reason, kind: "wide" },
   {
     title: "Tuple",
-    cell: (letter) => html`
-      <code>${letter.value}</code>
-    `,
+    cell: (letter) => html`<code>${letter.value}</code>`,
     kind: "wide",
   },
 ];
@@ -36,17 +34,9 @@ export function Errors({ topology }) {
 
   const note = held ? "Paused while one is open" : "The last ten of each component";
   return html`
-    <${Card}
-      title="Errors and warnings"
-      tools=${html`
-        <span class="muted">${note}</span>
-      `}
-    >
+    <${Card} title="Errors and warnings" tools=${html`<span class="muted">${note}</span>`}>
       ${
-        !errors.length &&
-        html`
-          <${Empty} title="No errors">What a component raises or logs as a warning shows here.<//>
-        `
+        !errors.length && html`<${Empty} title="No errors">What a component raises or logs as a warning shows here.<//>`
       }
       <div>
         ${errors.map(
@@ -78,19 +68,14 @@ export function DeadLetters({ topology }) {
   const [shownCount, setShownCount] = useState(topology.dead_letters);
   if (!shownCount && topology.dead_letters) setShownCount(topology.dead_letters);
   const live = useLive(shownCount, () => get(`${apiOf(topology.name)}/dead-letters`), { paused: true });
-  if (!live.data)
-    return html`
-      <${Pending} live=${live} />
-    `;
+  if (!live.data) return html`<${Pending} live=${live} />`;
 
   const newer = topology.dead_letters - shownCount;
   const tools = html`
     <div class="tools">
       ${
         shownCount > live.data.length &&
-        html`
-          <span class="muted">The newest ${live.data.length} of ${format.count(shownCount)}</span>
-        `
+        html`<span class="muted">The newest ${live.data.length} of ${format.count(shownCount)}</span>`
       }
       <button disabled=${newer <= 0} onClick=${() => setShownCount(topology.dead_letters)}>
         ${newer > 0 ? `Show ${format.count(newer)} newer` : "Up to date"}
@@ -101,9 +86,7 @@ export function DeadLetters({ topology }) {
     <${Card} title="Dead letters" tools=${live.data.length > 0 && tools}>
       ${
         live.data.length
-          ? html`
-              <${Table} label="Dead letters" columns=${LETTER_COLUMNS} rows=${live.data} />
-            `
+          ? html`<${Table} label="Dead letters" columns=${LETTER_COLUMNS} rows=${live.data} />`
           : html`
               <${Empty} title="No dead letters">
                 A bolt with

@@ -12,12 +12,7 @@ const COUNTS = [
   numberColumn("Transferred", (row) => exact(row.transferred), "Deliveries to subscribers"),
   numberColumn("Executed", (row) => exact(row.executed)),
   numberColumn("Acked", (row) => exact(row.acked)),
-  numberColumn(
-    "Failed",
-    (row) => html`
-      <span class=${row.failed > 0 && "bad"}>${exact(row.failed)}</span>
-    `,
-  ),
+  numberColumn("Failed", (row) => html`<span class=${row.failed > 0 && "bad"}>${exact(row.failed)}</span>`),
 ];
 
 const LATENCIES = [
@@ -29,9 +24,8 @@ const LATENCIES = [
 const LOAD = [
   numberColumn(
     "Capacity",
-    (row) => html`
-      <${Meter} share=${row.capacity} />
-    `,
+    // A spout that waits for input is inside its hook too, so its share says nothing.
+    (row) => (isSpout(row) ? "–" : html`<${Meter} share=${row.capacity} />`),
     "Share of time that the busiest executor works",
   ),
   numberColumn("Queue", (row) => format.percent(row.queue_fill), "How full the fullest input queue is"),
@@ -58,18 +52,13 @@ function latencyColumn(title, kind, hint) {
 }
 
 export function Components({ topology, chosen, linkTo }) {
-  if (chosen)
-    return html`
-      <${Executors} topology=${topology} components=${[chosen]} />
-    `;
+  if (chosen) return html`<${Executors} topology=${topology} components=${[chosen]} />`;
   const name = (one) => html`
     <a href=${linkTo(one)}><b>${one.name}</b></a>
     <small>${format.plural(one.executors, "executor")}, ${format.plural(one.tasks, "task")}</small>
   `;
   const columns = [{ title: "Component", cell: name }, ...measuresOf(topology)];
-  return html`
-    <${TableCard} title="Components" columns=${columns} rows=${topology.components} />
-  `;
+  return html`<${TableCard} title="Components" columns=${columns} rows=${topology.components} />`;
 }
 
 export function Counters({ components }) {
@@ -87,21 +76,14 @@ export function Counters({ components }) {
     { title: "Kind", cell: (row) => row.kind },
     numberColumn("Value", (row) => format.decimal(row.value)),
   ];
-  return (
-    rows.length > 0 &&
-    html`
-      <${TableCard} title="Counters and gauges" columns=${columns} rows=${rows} />
-    `
-  );
+  return rows.length > 0 && html`<${TableCard} title="Counters and gauges" columns=${columns} rows=${rows} />`;
 }
 
 export function Workers({ topology, canSteer }) {
   const { parameters, adjust } = useRoute();
   const components = topology.components.filter((one) => one.name === (parameters.component ?? one.name));
   const tasks = rowsOf(components, "by_task");
-  const logLink = (filter) => html`
-    <a href=${link(["topologies", topology.name, "logs"], filter)}>Logs</a>
-  `;
+  const logLink = (filter) => html`<a href=${link(["topologies", topology.name, "logs"], filter)}>Logs</a>`;
   const logColumn = (filterOf) => (canSteer ? [numberColumn("Log", (row) => logLink(filterOf(row)))] : []);
   const namesOn = ({ index }) =>
     topology.components.filter((one) => one.by_executor.some(({ worker }) => worker === index)).map((one) => one.name);
@@ -133,12 +115,8 @@ export function Workers({ topology, canSteer }) {
   return html`
     ${
       topology.workers.length
-        ? html`
-            <${TableCard} title="Workers" columns=${workerColumns} rows=${topology.workers} />
-          `
-        : html`
-            <${Card} title="Workers"><${Empty} title="No workers are running" /><//>
-          `
+        ? html`<${TableCard} title="Workers" columns=${workerColumns} rows=${topology.workers} />`
+        : html`<${Card} title="Workers"><${Empty} title="No workers are running" /><//>`
     }
     <${Executors} topology=${topology} components=${components} tools=${filter} />
     <${TableCard}
@@ -147,9 +125,7 @@ export function Workers({ topology, canSteer }) {
       rows=${tasks.slice(0, MOST_TASKS)}
       tools=${
         tasks.length > MOST_TASKS &&
-        html`
-          <span class="muted">The first ${MOST_TASKS} of ${format.count(tasks.length)}</span>
-        `
+        html`<span class="muted">The first ${MOST_TASKS} of ${format.count(tasks.length)}</span>`
       }
     />
   `;
@@ -157,9 +133,7 @@ export function Workers({ topology, canSteer }) {
 
 export function ComponentFilter({ topology, ...rest }) {
   const options = [["", "All components"], ...topology.components.map(({ name }) => [name, name])];
-  return html`
-    <${Select} label="Component" options=${options} ...${rest} />
-  `;
+  return html`<${Select} label="Component" options=${options} ...${rest} />`;
 }
 
 function Executors({ topology, components, tools }) {
@@ -181,7 +155,5 @@ function rowsOf(components, list) {
 }
 
 function TableCard({ title, tools, ...table }) {
-  return html`
-    <${Card} title=${title} tools=${tools}><${Table} label=${title} ...${table} /><//>
-  `;
+  return html`<${Card} title=${title} tools=${tools}><${Table} label=${title} ...${table} /><//>`;
 }

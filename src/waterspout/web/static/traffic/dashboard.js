@@ -19,12 +19,7 @@ export function Dashboard({ title, source }) {
   if (!live.data) {
     return html`
       <${Pending} live=${live} />
-      ${
-        live.error &&
-        html`
-          <a class="way-out" href=${location.hash.split("?")[0] || "#"}>Back to the usual range</a>
-        `
-      }
+      ${live.error && html`<a class="way-out" href=${location.hash.split("?")[0] || "#"}>Back to the usual range</a>`}
     `;
   }
 
@@ -56,12 +51,8 @@ export function Dashboard({ title, source }) {
     <div class="report" aria-busy=${live.isStale}>
       ${
         view.totals.pv
-          ? html`
-              <${Headline} view=${view} onChoose=${source.isLive ? choose : null} />
-            `
-          : html`
-              <div class="card"><${NoViews} view=${view} isLive=${source.isLive} /></div>
-            `
+          ? html`<${Headline} view=${view} onChoose=${source.isLive ? choose : null} />`
+          : html`<div class="card"><${NoViews} view=${view} isLive=${source.isLive} /></div>`
       }
       <${Panels}
         view=${view}
@@ -72,9 +63,7 @@ export function Dashboard({ title, source }) {
     </div>
     ${
       page &&
-      html`
-        <${PageHistory} path=${page} choice=${choice} source=${source} onClose=${() => go({ page: null })} />
-      `
+      html`<${PageHistory} path=${page} choice=${choice} source=${source} onClose=${() => go({ page: null })} />`
     }
     <${Outdated} live=${live} />
   `;
@@ -88,14 +77,9 @@ function useNews(source, choice) {
 }
 
 function NoViews({ view, isLive }) {
-  if (view.lines.counted)
-    return html`
-      <${Empty} title="No page views in this range">${dates.range(view.period)}<//>
-    `;
+  if (view.lines.counted) return html`<${Empty} title="No page views in this range">${dates.range(view.period)}<//>`;
   if (view.lines.read)
-    return html`
-      <${Empty} title="No page views yet">None of the lines read so far counts as one.<//>
-    `;
+    return html`<${Empty} title="No page views yet">None of the lines read so far counts as one.<//>`;
   return html`
     <${Empty} title="No lines have been read">${isLive && "They show here as soon as they are counted."}<//>
   `;
@@ -111,29 +95,10 @@ function Footnotes({ view }) {
       </p>
       ${
         view.future_pv > 0 &&
-        html`
-          <p>Left out, since dated in the future: ${format.plural(view.future_pv, "page view")}.</p>
-        `
+        html`<p>Left out, since dated in the future: ${format.plural(view.future_pv, "page view")}.</p>`
       }
-      ${
-        rules.length > 0 &&
-        html`
-          <p>
-            Counted with
-            <code>${rules.join(" ")}</code>
-          </p>
-        `
-      }
-      ${view.rule_changes.map(
-        (change) => html`
-          <p>The counting rules changed on ${dates.day(change.date)}.</p>
-        `,
-      )}
-      ${view.notes.map(
-        (note) => html`
-          <p>${note}</p>
-        `,
-      )}
+      ${view.rules && html`<p>Counted with <code>${view.rules}</code></p>`}
+      ${view.notes.map((note) => html`<p>${note}</p>`)}
     </footer>
   `;
 }

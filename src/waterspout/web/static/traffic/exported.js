@@ -25,9 +25,5 @@ const exportedAt = new Date(settings.exported_at * 1000).toLocaleString("en-GB",
   dateStyle: "medium",
   timeStyle: "short",
 });
-render(
-  html`
-    <${Frame} note="Exported ${exportedAt}"><${Dashboard} title=${settings.title} source=${source} /><//>
-  `,
-  document.body,
-);
+const dashboard = html`<${Dashboard} title=${settings.title} source=${source} />`;
+render(html`<${Frame} note="Exported ${exportedAt}" isLive=${false}>${dashboard}<//>`, document.body);

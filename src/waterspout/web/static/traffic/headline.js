@@ -68,12 +68,7 @@ export function Headline({ view, onChoose }) {
             >
               <span>${metric.title}</span>
               <b>${metric.format(valueOf(metric, view.totals))}</b>
-              ${
-                hasEarlier &&
-                html`
-                  <${Change} metric=${metric} view=${view} />
-                `
-              }
+              ${hasEarlier && html`<${Change} metric=${metric} view=${view} />`}
             </button>
           `,
         )}
@@ -102,9 +97,7 @@ function Change({ metric, view }) {
     <span title="Against ${dates.range(view.earlier)}">
       ${
         change !== 0 &&
-        html`
-          <strong class=${tone}>${change > 0 ? "↑" : "↓"} ${format.percent(Math.abs(change))}</strong>
-        `
+        html`<strong class=${tone}>${change > 0 ? "↑" : "↓"} ${format.percent(Math.abs(change))}</strong>`
       }
       ${` from ${metric.format(before)}`}
     </span>

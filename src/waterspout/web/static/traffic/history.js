@@ -3,7 +3,7 @@
 import { COLOURS, Chart } from "../shared/chart.js";
 import * as format from "../shared/format.js";
 import { useLive } from "../shared/live.js";
-import { Dialog, Pending, html } from "../shared/view.js";
+import { Dialog, Figure, Pending, html } from "../shared/view.js";
 import * as dates from "./dates.js";
 
 const FIGURES = { uv: "Visitors", pv: "Page views", entries: "Entries", exits: "Exits" };
@@ -12,15 +12,7 @@ export function PageHistory({ path, choice, source, onClose }) {
   const live = useLive(path, () => source.pageHistory(choice, path), { paused: !source.isLive });
   return html`
     <${Dialog} title=${path} wide onClose=${onClose}>
-      ${
-        live.data
-          ? html`
-              <${History} ...${live.data} />
-            `
-          : html`
-              <${Pending} live=${live} />
-            `
-      }
+      ${live.data ? html`<${History} ...${live.data} />` : html`<${Pending} live=${live} />`}
     <//>
   `;
 }
@@ -36,12 +28,7 @@ function History({ chart, unit, period }) {
   return html`
     <div class="figures">
       ${Object.entries(FIGURES).map(
-        ([field, title]) => html`
-          <div class="figure">
-            <span>${title}</span>
-            <b>${format.count(total(field))}</b>
-          </div>
-        `,
+        ([field, title]) => html`<${Figure} label=${title} value=${format.count(total(field))} />`,
       )}
     </div>
     <p class="note">By ${unit}, ${dates.range(period)}</p>

@@ -16,11 +16,7 @@ export function Panels({ view, ...rest }) {
     .filter((card) => card.lists.length);
   return html`
     <div class="pair panels">
-      ${cards.map(
-        (card) => html`
-          <${Panel} key=${card.title} view=${view} ...${card} ...${rest} />
-        `,
-      )}
+      ${cards.map((card) => html`<${Panel} key=${card.title} view=${view} ...${card} ...${rest} />`)}
     </div>
   `;
 }
@@ -35,18 +31,13 @@ function Panel({ title, lists, view, canFilter, useLongView }) {
     <${Card}
       title=${title}
       tools=${
-        lists.length > 1 &&
-        html`
-          <${Switch} label=${title} options=${tabs} value=${list.field} onChange=${setField} />
-        `
+        lists.length > 1 && html`<${Switch} label=${title} options=${tabs} value=${list.field} onChange=${setField} />`
       }
     >
       <${Bars} list=${list} rows=${rows.slice(0, SHOWN_ROWS)} canFilter=${canFilter} />
       ${
         rows.length > SHOWN_ROWS &&
-        html`
-          <button class="more" aria-haspopup="dialog" onClick=${() => setExpanded(true)}>Show more</button>
-        `
+        html`<button class="more" aria-haspopup="dialog" onClick=${() => setExpanded(true)}>Show more</button>`
       }
       ${
         isExpanded &&
@@ -67,10 +58,7 @@ function Panel({ title, lists, view, canFilter, useLongView }) {
 function LongList({ list, canFilter, useLongView }) {
   const [search, setSearch] = useState("");
   const live = useLongView();
-  if (!live.data)
-    return html`
-      <${Pending} live=${live} />
-    `;
+  if (!live.data) return html`<${Pending} live=${live} />`;
 
   const all = list.rowsOf(live.data.view);
   const rows = all.filter((row) => list.nameOf(row).toLowerCase().includes(search.toLowerCase()));
@@ -80,12 +68,8 @@ function LongList({ list, canFilter, useLongView }) {
     </div>
     ${
       rows.length
-        ? html`
-            <${Bars} list=${list} rows=${rows} canFilter=${canFilter} />
-          `
-        : html`
-            <${Empty} title="None of them matches" />
-          `
+        ? html`<${Bars} list=${list} rows=${rows} canFilter=${canFilter} />`
+        : html`<${Empty} title="None of them matches" />`
     }
   `;
 }
@@ -106,11 +90,7 @@ function Bars({ list, rows, canFilter }) {
             <a href=${isLink ? linkWith(list.filterOf(row)) : null}>${name || "(none)"}</a>
           </div>
         </td>
-        ${list.columns.map(
-          ([field]) => html`
-            <td class="number">${format.count(row[field])}</td>
-          `,
-        )}
+        ${list.columns.map(([field]) => html`<td class="number">${format.count(row[field])}</td>`)}
       </tr>
     `;
   }
@@ -120,14 +100,12 @@ function Bars({ list, rows, canFilter }) {
       <thead>
         <tr>
           <th scope="col">${list.subject}</th>
-          ${list.columns.map(
-            ([, title]) => html`
-              <th scope="col" class="number">${title}</th>
-            `,
-          )}
+          ${list.columns.map(([, title]) => html`<th scope="col" class="number">${title}</th>`)}
         </tr>
       </thead>
-      <tbody>${rows.map(line)}</tbody>
+      <tbody>
+        ${rows.map(line)}
+      </tbody>
     </table>
   `;
 }

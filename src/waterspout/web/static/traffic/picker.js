@@ -44,12 +44,7 @@ export function RangePicker({ news: { preset, presets, view }, source, onChoose 
       </button>
       <${IconButton} icon="forward" label="Next period" disabled=${!view.later} onClick=${() => onChoose(view.later)} />
     </div>
-    ${
-      isAsking &&
-      html`
-        <${DatesForm} period=${view.period} onChoose=${onChoose} onClose=${() => setAsking(false)} />
-      `
-    }
+    ${isAsking && html`<${DatesForm} period=${view.period} onChoose=${onChoose} onClose=${() => setAsking(false)} />`}
   `;
 }
 
