@@ -15,6 +15,8 @@ QUEUED_WORK_SECONDS = 0.1
 QUEUED_BYTES = 8 * 2**20
 _MOST_ROWS = 4_000_000
 _GROWTH = 16
+# Until a bolt is measured it may take seconds for each tuple, and queued tuples must not time out.
+_FIRST_ROWS = 8
 # A call on a frame may cost much the same whatever its size. Ever smaller frames would only make that worse.
 _LEAST_FRAME_ROWS = 8192
 
@@ -32,7 +34,7 @@ class Window:
 
     @classmethod
     def initial(cls, senders: int, takes_frames: bool) -> "Window":
-        return cls(_LEAST_FRAME_ROWS if takes_frames else 32, max(2**18, QUEUED_BYTES // senders))
+        return cls(_LEAST_FRAME_ROWS if takes_frames else _FIRST_ROWS, max(2**18, QUEUED_BYTES // senders))
 
     @property
     def overdrawn(self) -> bool:
@@ -75,7 +77,7 @@ class Pace:
         wanted = self.rows_in(QUEUED_WORK_SECONDS) // len(self._windows)
         if self._takes_frames:
             wanted = max(wanted, min(_LEAST_FRAME_ROWS, self._rows_in(QUEUED_WORK_SECONDS, self._blocked_seconds)))
-        wanted = max(1, min(wanted, window.rows * _GROWTH))
+        wanted = max(2, min(wanted, window.rows * _GROWTH))
         small = window.rows_in_flight * 4 < window.rows and window.bytes_in_flight * 4 < window.size_bytes
         if small and window.rows / 2 <= wanted <= window.rows * 2:
             return None

@@ -67,6 +67,7 @@ class Worker:
         self._heartbeat_lock = threading.Lock()
         self._threads: list[threading.Thread] = []
         self._undo = ExitStack()
+        self._is_stopped = False
         seats = [seat for seat in placement.seats if seat.worker == index]
         self.executors = {seat.executor: make_executor(self, placement, program, origin, seat) for seat in seats}
 
@@ -86,6 +87,7 @@ class Worker:
 
     def stop(self, wait_seconds: float) -> None:
         """A hook that doesn't return in time is left to its daemon thread."""
+        self._is_stopped = True
         for executor in self.executors.values():
             executor.abort()
         for queue in (self._timers, self._chores, self._events):
@@ -123,7 +125,7 @@ class Worker:
             self._beat()
         self._events.put(report)
         # A hook that prints faster than the terminal reads must wait, as it would without us.
-        while self._events.qsize() > _MOST_QUEUED_EVENTS and self._threads[2].is_alive():
+        while self._events.qsize() > _MOST_QUEUED_EVENTS and not self._is_stopped:
             time.sleep(0.001)
 
     def crash(self, report: Crashed, error: BaseException) -> None:
