@@ -5,29 +5,47 @@ from typing import TYPE_CHECKING
 from waterspout._lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from waterspout.bolts.aggregate import Aggregate
     from waterspout.bolts.dedupe import Dedupe
     from waterspout.bolts.functions import Filter, FlatMap, Map
     from waterspout.bolts.join import Join
     from waterspout.bolts.key_table import KeyTable
+    from waterspout.bolts.measures import Count, Distinct, Max, MaxRepeats, Mean, Min, Sum
     from waterspout.bolts.multilang.shell import ShellBolt, ShellSpout
     from waterspout.bolts.top import MergeRankings, RollingTopN
 
 __all__ = [
+    "Aggregate",
+    "Count",
     "Dedupe",
+    "Distinct",
     "Filter",
     "FlatMap",
     "Join",
     "KeyTable",
     "Map",
+    "Max",
+    "MaxRepeats",
+    "Mean",
     "MergeRankings",
+    "Min",
     "RollingTopN",
     "ShellBolt",
     "ShellSpout",
+    "Sum",
 ]
 
 __getattr__ = lazy_exports(
     __name__,
     {
+        "Count": "measures",
+        "Distinct": "measures",
+        "Max": "measures",
+        "MaxRepeats": "measures",
+        "Mean": "measures",
+        "Min": "measures",
+        "Sum": "measures",
+        "Aggregate": "aggregate",
         "Dedupe": "dedupe",
         "Filter": "functions",
         "FlatMap": "functions",

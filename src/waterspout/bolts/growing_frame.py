@@ -55,7 +55,10 @@ def common_type(field: str, earlier: pl.DataType, later: pl.DataType) -> pl.Data
         return later
     zones = {getattr(kind, "time_zone", None) for kind in (earlier, later)}
     is_alike = earlier.base_type() == later.base_type() and len(zones) == 1 and not earlier.is_nested()
-    if is_alike or (earlier.is_numeric() and later.is_numeric()):
+    if is_alike and isinstance(earlier, pl.Datetime | pl.Duration):
+        return min(earlier, later, key=lambda kind: ("ns", "us", "ms").index(getattr(kind, "time_unit", "ms")))
+    is_rounded = (earlier.is_decimal() or later.is_decimal()) and (earlier.is_float() or later.is_float())
+    if is_alike or (earlier.is_numeric() and later.is_numeric() and not is_rounded):
         return pl.concat(
             [pl.DataFrame(schema={field: kind}) for kind in (earlier, later)], how="vertical_relaxed"
         ).dtypes[0]

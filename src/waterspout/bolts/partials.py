@@ -1,0 +1,105 @@
+"""Partial results: the form in which tuples travel to an aggregate, and are merged on their way.
+
+A frame of partials starts with the key fields, then has the key's fingerprint and a column for each `Part`. Where
+the row count's column is missing, each row stands for one tuple.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from waterspout import WaterspoutError
+from waterspout.bolts.fingerprints import fingerprints, paired
+from waterspout.bolts.measures import ROW_COUNT, Measure, Part
+
+KEY = "#key"
+
+_LEAST_COMBINED_ROWS = 128
+_VALUES = "#values "
+
+
+def parts_of(measures: Iterable[Measure]) -> list[Part]:
+    return list(dict.fromkeys(part for measure in measures for part in measure.parts))
+
+
+def values_column(field: str | None) -> str:
+    """Holds the fingerprints of a field's values."""
+    return f"{_VALUES}{field}"
+
+
+def to_partials(batch: pl.DataFrame, keys: Sequence[str], parts: Iterable[Part]) -> pl.DataFrame:
+    """One partial for each tuple."""
+    columns = {field: batch.get_column(field) for field in keys}
+    columns[KEY] = pl.Series(fingerprints(batch, keys))
+    for part in parts:
+        if part.field is None:
+            continue
+        column = batch.get_column(part.field)
+        if part.operation == "count":
+            columns[part.column] = column.is_not_null().cast(pl.Int64)
+        elif part.operation in ("sum", "min", "max"):
+            columns[part.column] = _widest(column, part)
+        elif (name := values_column(part.field)) not in columns:
+            columns[name] = pl.Series(fingerprints(batch, [part.field]))
+    return pl.DataFrame(columns)
+
+
+def combined(partials: pl.DataFrame, parts: Iterable[Part]) -> pl.DataFrame:
+    """Fewer partials with the same effect, where that is worth it."""
+    merges = [part for part in parts if part.column in partials.columns]
+    count = len(partials)
+    if count < _LEAST_COMBINED_ROWS or any(_may_overflow(partials, part) for part in merges):
+        return partials
+    identities = partials.get_column(KEY).to_numpy()
+    for name in partials.columns:
+        if name.startswith(_VALUES):
+            identities = paired(identities, partials.get_column(name).to_numpy())
+    # One pass, no probing: a row whose slot went to another key stays on its own, and the receiver merges it.
+    positions = np.arange(count)
+    scratch = np.empty(1 << count.bit_length(), np.int32)
+    slots = identities.view(np.intp) & (len(scratch) - 1)
+    scratch[slots] = positions
+    leaders = scratch.take(slots).astype(np.intp)
+    unmatched = np.flatnonzero(identities.take(leaders) != identities)
+    leaders[unmatched] = unmatched
+    kept = np.flatnonzero(leaders == positions)
+    if 2 * len(kept) > count:
+        return partials
+    columns = [pl.Series(ROW_COUNT.column, np.bincount(leaders).take(kept))]
+    if merges:
+        groups = partials.with_columns(pl.Series(KEY, leaders)).group_by(KEY)
+        columns += groups.agg(map(_merge, merges)).sort(KEY).drop(KEY).get_columns()
+    return partials[kept].with_columns(columns)
+
+
+def _merge(part: Part) -> pl.Expr:
+    column = pl.selectors.by_name(part.column).as_expr()
+    return column.min() if part.operation == "min" else column.max() if part.operation == "max" else column.sum()
+
+
+def _may_overflow(partials: pl.DataFrame, part: Part) -> bool:
+    """Polars wraps round silently, whereas the receiver's sums grow as they need to."""
+    column = partials.get_column(part.column)
+    if part.operation != "sum" or column.dtype.is_float():
+        return column.dtype == pl.Null
+    return bool((column.cast(pl.Float64).abs() > 2.0**62 / len(column)).any())
+
+
+def _widest(column: pl.Series, part: Part) -> pl.Series:
+    """The column in one type for each kind of value, so that batches seldom differ."""
+    kind = column.dtype
+    if column.null_count() == len(column):
+        return pl.Series(dtype=pl.Null).extend_constant(None, len(column))
+    if kind.is_float():
+        return column.cast(pl.Float64)
+    if isinstance(kind, pl.Decimal):
+        return column.cast(pl.Decimal(38, kind.scale))
+    if kind.is_integer() or (kind == pl.Boolean and part.operation == "sum"):
+        narrow = column.cast(pl.Int64, strict=False)
+        return narrow if narrow.null_count() == column.null_count() else column.cast(pl.Int128)
+    if part.operation == "sum":
+        raise WaterspoutError(f"Field {part.field!r} holds {kind} values, which can't be summed. Emit numbers in it.")
+    if kind.is_nested() or kind == pl.Object:
+        raise WaterspoutError(f"Field {part.field!r} holds {kind} values, which have no {part.operation}.")
+    return column.cast(pl.String) if kind in (pl.Categorical, pl.Enum) else column
