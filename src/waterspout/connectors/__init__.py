@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 from waterspout._lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from waterspout.connectors.files.block import Block
+    from waterspout.connectors.files.spout import FileSpout
     from waterspout.connectors.hbase_bolts import HBaseDistinct, HBaseLookup, HBaseSink
     from waterspout.connectors.kafka_sink import KafkaSink
     from waterspout.connectors.kafka_spout import KafkaSpout
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
     from waterspout.connectors.zookeeper import LeaderLock
 
 __all__ = [
+    "Block",
+    "FileSpout",
     "HBaseDistinct",
     "HBaseLookup",
     "HBaseSink",
@@ -29,6 +33,8 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
+        "Block": "files.block",
+        "FileSpout": "files.spout",
         "HBaseDistinct": "hbase_bolts",
         "HBaseLookup": "hbase_bolts",
         "HBaseSink": "hbase_bolts",

@@ -1,0 +1,65 @@
+"""Describes the beginning of some content in a few hundred bytes. This is a stored format."""
+
+import re
+from bisect import bisect_right
+from itertools import islice
+
+from xxhash import xxh3_64_digest
+
+from waterspout.connectors.files.content import HEAD_BYTES, Content
+from waterspout.connectors.files.lines import LANES
+
+MARK_BYTES = 4
+_MARKED_LINES = 64
+_WINDOW_BYTES = 2**16
+_NEWLINE = re.compile(b"\n")
+
+
+def first_lane(marks: bytes) -> int:
+    """The lane of a file's first stripe, which follows from its first line."""
+    return int.from_bytes(marks[:MARK_BYTES]) % LANES
+
+
+class Fingerprint:
+    """A mark is a hash of the bytes before an offset: the end of one of the first lines, or a later power of two.
+
+    As content grows, its marks only get more. So the marks of a file begin with those of any earlier state of it.
+    """
+
+    def __init__(self, content: Content) -> None:
+        self.content = content
+        newlines = _NEWLINE.finditer(content.text.newlines(content.head))
+        self._offsets = [newline.end() for newline in islice(newlines, _MARKED_LINES)]
+        head = memoryview(content.head)
+        self._marks = b"".join([xxh3_64_digest(head[:offset])[:MARK_BYTES] for offset in self._offsets])
+        self._next_offset = 1 << self._offsets[-1].bit_length() if len(self._offsets) == _MARKED_LINES else HEAD_BYTES
+        self._next_offset += self._next_offset * (self._next_offset in self._offsets[-1:])
+        self._tails: dict[int, bytes | None] = {}
+
+    def marks(self, end: int) -> bytes:
+        """The marks up to `end`, or all if the content is shorter."""
+        while self._next_offset <= end and (tail := self.fresh_tail(self._next_offset)):
+            self._offsets.append(self._next_offset)
+            self._marks += tail[:MARK_BYTES]
+            self._next_offset *= 2
+        return self._marks[: MARK_BYTES * bisect_right(self._offsets, end)]
+
+    def last_mark_offset(self, end: int) -> int:
+        return self._offsets[count - 1] if (count := len(self.marks(end)) // MARK_BYTES) else 0
+
+    def tail(self, end: int) -> bytes | None:
+        """A hash of the bytes just before `end`, or None if the content is shorter."""
+        if end not in self._tails:
+            self._tails[end] = self.fresh_tail(end)
+        return self._tails[end]
+
+    def fresh_tail(self, end: int) -> bytes | None:
+        size = min(end, _WINDOW_BYTES)
+        window = self.content.read(end - size, size)
+        return xxh3_64_digest(window) if len(window) == size else None
+
+    def begins_with(self, marks: bytes, end: int, tail: bytes | None) -> bool:
+        # The head alone tells most files apart, which saves unpacking them.
+        return (
+            marks.startswith(self.marks(min(end, HEAD_BYTES))) and self.marks(end) == marks and self.tail(end) == tail
+        )

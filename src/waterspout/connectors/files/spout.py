@@ -1,0 +1,113 @@
+"""`FileSpout`."""
+
+import codecs
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from waterspout import Outputs, Spout, StateError, TopologyError
+from waterspout.connectors.files import inputs, listing
+from waterspout.connectors.files.block import Block
+from waterspout.connectors.files.reader import Reader
+from waterspout.connectors.files.reading import Turn
+from waterspout.connectors.files.text import Text
+
+POSITION_FORMAT = 1
+_BLOCK_BYTES = 4 * 2**20
+
+
+class FileSpout(Spout):
+    """Emits the lines of files, globs, pipes and standard input (`-`), each once, however many tasks it has.
+
+    Files may be gzip, bzip2, xz or zstd. With `follow`, it goes on through appends, rotation and new files. A named or
+    following run knows a file by its content, so that neither a rerun nor a renamed or compressed copy adds a line.
+
+    To parse in bulk, set `outputs` and override `read_block`.
+    """
+
+    outputs: Outputs = ("line",)
+    transient: Sequence[str] = ("_gathered",)
+
+    max_line_bytes: int = 2**20
+    """A longer line goes to `reject_long_line`."""
+
+    encoding_errors: str = "replace"
+    """What becomes of bytes that aren't in the encoding, as for `bytes.decode`."""
+
+    skip_copies: bool = False
+    """Whether a temporary run that doesn't follow knows files by content too. If not, it reads them like `cat`."""
+
+    def __init__(self, *paths: str | os.PathLike[str], follow: bool = False, encoding: str = "utf-8") -> None:
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise TopologyError(f"FileSpout takes paths or globs one by one: FileSpout('a.log', 'b*'), not {paths!r}.")
+        try:
+            "\n".encode(encoding)
+        except LookupError:
+            raise TopologyError(f"There is no text encoding {encoding!r}. Try 'latin-1', 'utf-16' or 'gbk'.") from None
+        self.paths = tuple(os.path.expanduser(path) for path in paths)
+        self.follow = follow
+        self.encoding = codecs.lookup(encoding).name
+        self.live = any(map(listing.is_pipe, self.paths))
+
+    @staticmethod
+    def hand_over(run_folder: Path, *paths: str | os.PathLike[str]) -> list[str]:
+        """Has the following spouts of a named run read these files too, now or at its next start. Returns the files."""
+        return inputs.hand_over(run_folder, [os.path.expanduser(path) for path in paths])
+
+    def read_block(self, block: Block) -> None:
+        """Emit what these lines hold. A block has up to about 4 MB, and less while the subscribers are slow."""
+        self._gathered.append(block)
+
+    def flush(self) -> None:
+        """Runs after each series of `read_block` calls, before any checkpoint: emit what was gathered in them."""
+        if self._gathered:
+            blocks, self._gathered = self._gathered, []
+            self.emit_batch(Block.joined(blocks).lines())
+
+    def needs_order(self, head: bytes) -> bool:
+        """Whether one task must read the whole of the file with this `Block.head`. It must depend on nothing else."""
+        return False
+
+    def reject_long_line(self, block: Block) -> None:
+        """The block holds the first kilobyte of a line that is longer than `max_line_bytes`."""
+        reason = f"Line {block.first_line} of {block.path} is longer than {self.max_line_bytes:,} bytes."
+        self.dead_letter({"line": block.data.decode()[:-1]}, reason)
+
+    def local_paths(self) -> list[str]:
+        return list(self.paths)
+
+    def rescale_state(self, states: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
+        """Every task takes the first one's. Positions are kept apart from `state`, and are dealt out anew."""
+        return states[0]
+
+    def open(self) -> None:
+        state = None
+        if self.follow or self.skip_copies or self.context.run_name is not None:
+            state = self.state.setdefault("files", {"format": POSITION_FORMAT, "passed_over": {}})
+            if state["format"] != POSITION_FORMAT:
+                raise StateError(
+                    f"The file positions are in format {state['format']}, and this version of Waterspout reads "
+                    f"{POSITION_FORMAT}. Use the version that wrote them, or `waterspout forget` the name."
+                )
+        self._gathered: list[Block] = []
+        decoder = partial(Text, self.encoding, self.encoding_errors)
+        self._reader = Reader(self.paths, self.follow, decoder, state, self.context, self.log)
+
+    def next_tuple(self) -> None:
+        most_lines = self.context.batch_hint()
+        has_more = self._reader.take(
+            Turn(
+                self.read_block, self.reject_long_line, self.needs_order, self.max_line_bytes, most_lines, _BLOCK_BYTES
+            )
+        )
+        self.flush()
+        if self._reader.is_done:
+            self.done()
+        elif has_more:
+            # Passing over lines emits nothing, which would otherwise be taken for idleness.
+            self.context.wake()
+
+    def close(self) -> None:
+        self._reader.close()

@@ -1,0 +1,51 @@
+"""Where lines end in an encoding, and how its bytes become UTF-8."""
+
+import codecs
+
+_BY_BOM = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_WITHOUT_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+
+
+class Text:
+    """The encoding of one file: that of its byte order mark, or else the given one."""
+
+    def __init__(self, encoding: str, errors: str, head: bytes) -> None:
+        self.bom = next((bom for bom in _BY_BOM if head.startswith(bom)), b"")
+        self._codec = _BY_BOM.get(self.bom) or _WITHOUT_BOM.get(encoding, encoding)
+        self._errors = errors
+        self._newline = "\n".encode(self._codec)
+        self.unit_bytes = len(self._newline)
+
+    def newlines(self, raw: bytes) -> bytes:
+        """Bytes of the same length that have b"\\n" wherever a line ends in `raw`, and nowhere else."""
+        if self._newline == b"\n":
+            return raw
+        import numpy as np
+
+        unit, kind = self.unit_bytes, f"u{self.unit_bytes}"
+        is_newline = np.frombuffer(raw, kind, len(raw) // unit) == np.frombuffer(self._newline, kind)
+        marked = np.zeros(len(raw), np.uint8)
+        marked[unit - 1 :: unit][is_newline] = ord("\n")
+        return marked.tobytes()
+
+    def count_lines(self, raw: bytes) -> int:
+        import numpy as np
+
+        # Several times faster than bytes.count.
+        return int(np.count_nonzero(np.frombuffer(self.newlines(raw), np.uint8) == ord("\n")))
+
+    def clean(self, raw: bytes, offset: int) -> bytes:
+        """Valid UTF-8 with no byte order mark, in which every line ends in a bare newline."""
+        if offset == 0:
+            raw = raw.removeprefix(self.bom)
+        if self._codec != "utf-8" or not raw.isascii():
+            raw = raw.decode(self._codec, self._errors).encode(errors="replace")
+        if raw and not raw.endswith(b"\n"):
+            raw += b"\n"
+        return raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw

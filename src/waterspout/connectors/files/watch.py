@@ -1,0 +1,188 @@
+"""Keeps track of which files there are, and which of them have changed since they were read."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+from waterspout.connectors.files.content import Content
+from waterspout.connectors.files.lines import STRIPE_BYTES
+from waterspout.connectors.files.reading import Reading
+
+_POLL_SECONDS = 0.1
+_LISTING_CPU_SHARE = 0.005
+_NEWS_CPU_SHARE = 0.1
+_DELETED_SECONDS = 10
+
+
+class Found(NamedTuple):
+    path: str
+    status: os.stat_result
+    origin: str | None = None
+    """Set on a file that nobody named, but that looks like a rotation of this one."""
+    is_handed: bool = False
+
+
+class Stamp(NamedTuple):
+    size_bytes: int
+    modified_ns: int
+    changed_ns: int
+
+
+@dataclass(eq=False)
+class Source:
+    """One inode."""
+
+    found: Found
+    descriptor: int | None = None
+    content: Content | None = None
+    reading: Reading | None = None
+    claim_ids: list[int] = field(default_factory=list)
+    passed_bytes: int = 0
+    read_stamp: Stamp | None = None
+    """Its `stamp` when the last reading began."""
+    is_due: bool = False
+    look_again_at: float = inf
+    was_fresh: bool = False
+    was_held_back: bool = False
+
+    @property
+    def stamp(self) -> Stamp:
+        status = self.found.status
+        return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def open(self, may_have_moved: bool) -> bool:
+        """Returns False if the file has left its path since it was listed."""
+        if self.descriptor is None:
+            try:
+                self.descriptor = os.open(self.found.path, os.O_RDONLY)
+            except FileNotFoundError:
+                if not may_have_moved:
+                    raise
+                return False
+            if may_have_moved and not os.path.samestat(os.fstat(self.descriptor), self.found.status):
+                self.close()
+        return self.descriptor is not None
+
+    def close(self) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+        self.descriptor = self.content = self.reading = None
+
+
+class Watch:
+    """The most recently written files stay open: they are cheap to poll, and can be read wherever they are moved.
+
+    Listing the folders is what costs, so it gets rarer as they get larger, unless a file comes or goes.
+    """
+
+    def __init__(self, find: Callable[[], Iterable[Found]], most_open: int) -> None:
+        self.sources: dict[tuple[int, int], Source] = {}
+        self.due: deque[Source] = deque()
+        self.total_bytes = self.passed_bytes = 0
+        self._find = find
+        self._most_open = most_open
+        self._open: set[Source] = set()
+        self._waiting: set[Source] = set()
+        self._folders: dict[str, int | None] = {}
+        self._polled_at = self._listed_at = -inf
+        self._listing_seconds = 0.0
+        self._list()
+        self._queue(self.sources.values())
+
+    def poll(self) -> None:
+        now = time.time()
+        if 0 <= now - self._polled_at < _POLL_SECONDS:
+            return
+        self._polled_at = now
+        for source in self._open:
+            self._refresh(source)
+        candidates: Iterable[Source] = self._open | self._waiting
+        share = self._listing_seconds / max(abs(now - self._listed_at), 1e-9)
+        if share <= _LISTING_CPU_SHARE or (share <= _NEWS_CPU_SHARE and self._has_news()):
+            self._list()
+            candidates = self.sources.values()
+        changed = [each for each in candidates if each.stamp != each.read_stamp or each.look_again_at <= now]
+        changed.sort(key=lambda source: source.found.status.st_mtime_ns)
+        # Fresh lines go ahead of a backlog.
+        backlog = [each for each in changed if each.found.status.st_size - each.passed_bytes > STRIPE_BYTES]
+        self._queue(backlog)
+        self._queue(reversed(changed), ahead=True)
+
+    def note_progress(self, source: Source, passed_bytes: int) -> None:
+        passed_bytes = min(passed_bytes, source.found.status.st_size)
+        self.passed_bytes += passed_bytes - source.passed_bytes
+        source.passed_bytes = passed_bytes
+
+    def set_aside(self, source: Source, look_again_at: float) -> None:
+        """The source at the head of `due` has nothing more for now."""
+        self.due.popleft()
+        source.is_due, source.reading, source.look_again_at = False, None, look_again_at
+        (self._waiting.add if look_again_at < inf else self._waiting.discard)(source)
+        if source.content and not source.content.seal and self._most_open:
+            self._open.add(source)
+            idle = (each for each in self._open if not each.is_due)
+            if len(self._open) > self._most_open:
+                self._close(min(idle, key=lambda each: each.found.status.st_mtime_ns))
+        else:
+            self._close(source)
+
+    def close(self) -> None:
+        for source in self.sources.values():
+            self._close(source)
+
+    def _refresh(self, source: Source) -> None:
+        if source.descriptor is not None:
+            status = os.fstat(source.descriptor)
+            self.total_bytes += status.st_size - source.found.status.st_size
+            source.found = source.found._replace(status=status)
+            self.note_progress(source, source.passed_bytes)
+
+    def _close(self, source: Source) -> None:
+        source.close()
+        self._open.discard(source)
+
+    def _queue(self, sources: Iterable[Source], ahead: bool = False) -> None:
+        for source in sources:
+            if not source.is_due:
+                source.is_due = True
+                (self.due.appendleft if ahead else self.due.append)(source)
+
+    def _has_news(self) -> bool:
+        return any(_changed_at(folder) != changed_at for folder, changed_at in self._folders.items())
+
+    def _list(self) -> None:
+        started_seconds = time.thread_time()
+        self._folders = {folder: _changed_at(folder) for folder in self._folders}
+        earlier, self.sources = self.sources, {}
+        for found in self._find():
+            key = (found.status.st_dev, found.status.st_ino)
+            if key not in self.sources:
+                source = self.sources[key] = earlier.pop(key, None) or Source(found)
+                source.found, source.passed_bytes = found, min(source.passed_bytes, found.status.st_size)
+        for key, source in earlier.items():
+            status = source.found.status
+            is_spent = not status.st_nlink and time.time() - status.st_ctime > _DELETED_SECONDS and not source.is_due
+            if source.descriptor is not None and not is_spent:
+                self.sources[key] = source
+            else:
+                self._close(source)
+                self._waiting.discard(source)
+                if source.is_due:
+                    self.due.remove(source)
+        self._folders = {
+            folder: self._folders.get(folder) for folder in {os.path.dirname(each.found.path) for each in self._open}
+        }
+        self.total_bytes = sum(source.found.status.st_size for source in self.sources.values())
+        self.passed_bytes = sum(source.passed_bytes for source in self.sources.values())
+        self._listed_at, self._listing_seconds = time.time(), time.thread_time() - started_seconds
+
+
+def _changed_at(folder: str) -> int | None:
+    try:
+        return os.stat(folder or ".").st_mtime_ns
+    except OSError:
+        return None
