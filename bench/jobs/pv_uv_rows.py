@@ -1,4 +1,7 @@
-"""Page views, visitors and depth per day in plain row bolts: pv_uv_rows.py FILE"""
+"""Page views, visitors and depth per day in plain row bolts: pv_uv_rows.py FILE
+
+As in the peers' jobs, a visitor is the day followed by the session.
+"""
 
 import sys
 
@@ -7,20 +10,20 @@ from waterspout.connectors import FileSpout
 
 
 class Parse(Bolt):
-    outputs = ("day", "session")
+    outputs = ("visitor",)
 
     def execute(self, tup: Tuple) -> None:
         _, session, time = tup.line.split("\t")
-        self.emit(time[:10], session)
+        self.emit(time[:10] + session)
 
 
 class Depth(Bolt):
     outputs = ("day", "depth")
 
     def execute(self, tup: Tuple) -> None:
-        visitor = (tup.day, tup.session)
+        visitor = tup.visitor
         depth = self.keyed[visitor] = self.keyed.get(visitor, 0) + 1
-        self.emit(tup.day, depth)
+        self.emit(visitor[:10], depth)
 
 
 class Days(Bolt):
@@ -37,5 +40,5 @@ class Days(Bolt):
 topology = Topology("pv-uv-rows", workers=2)
 topology.spout("lines", FileSpout(sys.argv[1]), parallelism=2)
 topology.bolt("parse", Parse(), parallelism=2).local_or_shuffle("lines")
-topology.bolt("depth", Depth(), parallelism=2).fields("parse", "day", "session")
+topology.bolt("depth", Depth(), parallelism=2).fields("parse", "visitor")
 topology.bolt("days", Days(), parallelism=2).fields("depth", "day")
