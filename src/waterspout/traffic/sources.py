@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from waterspout import Spout, WaterspoutError
@@ -63,14 +64,17 @@ class LogFiles(FileSpout):
         # A followed file may so far hold only the end of a cut line.
         patience_lines = STREAM_PATIENCE_LINES if block.path == "-" else int(self.follow)
         reader = self._emitter.reader(block.path, block.notes)
-        reader.recognise(block.head, block.data, patience_lines)
+        if block.offset == 0 and block.head.count(b"\n") == 1 and b"\r" in block.head:
+            # Excel for Mac can end lines in a carriage return alone, which makes the whole file one line.
+            block = replace(block, head=block.head.replace(b"\r", b"\n"), data=block.data.replace(b"\r", b"\n"))
+        reader.recognise(block.head, block.data, patience_lines, block.from_start)
         if block.offset == 0:
-            self._emitter.gather(reader, block.data)
+            self._emitter.gather(reader, block.data, block.from_start)
         else:
-            self._emitter.emit(reader, block.data, lambda rows: rows + block.first_line)
+            self._emitter.emit(reader, block.data, lambda rows: rows + block.first_line, block.from_start)
 
     def reject_long_line(self, block: Block) -> None:
-        self._emitter.reject_long_line(block.path, block.first_line, block.data)
+        self._emitter.reject_long_line(self._emitter.reader(block.path, block.notes), block.first_line, block.data)
 
     def flush(self) -> None:
         self._emitter.flush()

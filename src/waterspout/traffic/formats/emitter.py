@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,9 +11,7 @@ import polars as pl
 from waterspout import Spout, WaterspoutError
 from waterspout.traffic.formats import REJECTS, SOURCES, ReadOptions
 from waterspout.traffic.formats.lines import Rows
-from waterspout.traffic.formats.reader import SHOWN_CHARACTERS, LineError, LogReader, Parsed
-
-Evidence = Callable[[], Iterable[bytes]]
+from waterspout.traffic.formats.reader import SHOWN_CHARACTERS, Evidence, LineError, LogReader, Parsed
 
 _KEPT_READERS = 256
 _SMALL_BYTES = 1 << 18
@@ -77,9 +75,10 @@ class Emitter:
         for reader, data, evidence in gathered:
             self.emit(reader, data, _from_one, evidence)
 
-    def reject_long_line(self, source: str, line: int, start: bytes) -> None:
+    def reject_long_line(self, reader: LogReader, line: int, start: bytes) -> None:
+        reader.note_long_line(start)
         text = "" if self._private else start.decode(errors="replace")[:SHOWN_CHARACTERS]
-        reject = {"source": [source], "line": [line], "reason": ["is longer than 1 MB"], "text": [text]}
+        reject = {"source": [reader.source], "line": [line], "reason": ["is longer than 1 MB"], "text": [text]}
         self._spout.emit_batch(pl.DataFrame(reject), stream=REJECTS)
 
     def finish(self) -> None:

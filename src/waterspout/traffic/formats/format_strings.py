@@ -12,9 +12,7 @@ BUILT_IN = ("combined", "common", "vhost_combined")
 """Names that configs use for formats which are recognised anyway."""
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_NGINX_DIRECTIVE = re.compile(
-    r"(?:log_format\s+\S+\s+|\w+\s+(?='|escape=))?(?:escape=(\w+)\s+)?(.*?)\s*;?", re.DOTALL
-)
+_NGINX_DIRECTIVE = re.compile(r"(?:log_format\s+\S+\s+|\w+\s+(?='|escape=))?(?:escape=(\w+)\s+)?(.*?)\s*;?", re.DOTALL)
 _NGINX_PIECE = re.compile(rf"{_QUOTED}|#.*|[^\s'\"]+", re.MULTILINE)
 _NGINX_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _APACHE_DIRECTIVE = re.compile(rf"(?:LogFormat\s+|CustomLog\s+(?:{_QUOTED}|\S+)\s+)?({_QUOTED})(?:\s+[\w=!-]+)*", re.I)

@@ -38,18 +38,18 @@ def make_hits(cells: pl.DataFrame, times: pl.DataFrame, layout: Layout, roles: R
         tracking=pl.lit(roles.tracking),
         visitor=tidy("visitor", _visitors),
         client=_clients(cells),
-        agent=tidy("agent", (lambda agents: _per_distinct(agents, _w3c_agent)) if is_w3c_agent else _without_dash),
+        agent=tidy("agent", (lambda agents: _tidy_each(agents, _w3c_agent)) if is_w3c_agent else _without_dash),
         method=tidy("method", lambda methods: methods),
         target=tidy("target", lambda targets: targets),
         status=tidy("status", _statuses),
         referrer=tidy("referrer", _without_dash),
-        site=tidy("site", lambda sites: _per_distinct(sites, _site)),
+        site=tidy("site", lambda sites: _tidy_each(sites, _site)),
     )
 
 
 def _with_target(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """Gather `method`, `target` and `site` from wherever the log has them."""
-    methods = [_per_distinct(cells["method"], lambda method: method.strip(" -").upper())] if "method" in cells else []
+    methods = [_tidy_each(cells["method"], lambda method: method.strip(" -").upper())] if "method" in cells else []
     targets = [cells["target"]] if "target" in cells else []
     if "request" in cells:
         method, target = _requests(cells["request"])
@@ -146,7 +146,7 @@ def _without_dash(texts: pl.Series) -> pl.Series:
     return texts.to_frame().select(pl.when(text == "-").then(pl.lit("")).otherwise(text)).to_series()
 
 
-def _per_distinct(texts: pl.Series, tidy: Callable[[str], str]) -> pl.Series:
+def _tidy_each(texts: pl.Series, tidy: Callable[[str], str]) -> pl.Series:
     distinct = texts.head(1) if texts.eq_missing(texts.head(1)).all() else texts.unique()
     changed = {text: tidied for text in distinct.drop_nulls() if (tidied := tidy(text)) != text}
     return texts.replace(changed) if changed else texts

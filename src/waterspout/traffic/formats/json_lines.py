@@ -96,15 +96,18 @@ def decode(line: str) -> dict[str, Any] | None:
     return found
 
 
-def recognise(sample: Sequence[str]) -> tuple[int, JsonLines] | None:
-    objects = [found for line in sample if (found := decode(line))]
+def recognise(sample: Sequence[str], head: Sequence[str]) -> tuple[int, JsonLines] | None:
+    """How many lines of the sample are objects, and the columns of all the head."""
+    if not (count := sum(bool(decode(line)) for line in sample)):
+        return None
+    objects = filter(None, map(decode, head))
     # Keys of other messages, such as a server's at its start, would pass for those of requests.
     paths = [[".".join(path) for path, _ in _leaves(found)] for found in objects]
     shapes = list(dict.fromkeys(map(tuple, paths)))
     requests = [shape for shape in shapes if by_role(shape).keys() >= {"client", "status"}]
     columns = tuple(dict.fromkeys(name for shape in requests or shapes for name in shape))[:_MOST_KEYS]
     name = "Caddy" if "request.uri" in columns else "Traefik" if "RequestPath" in columns else "JSON"
-    return (len(objects), JsonLines(name, columns)) if objects else None
+    return count, JsonLines(name, columns)
 
 
 def _leaves(found: dict[str, Any], above: Path = ()) -> Iterator[tuple[Path, Any]]:

@@ -50,19 +50,19 @@ class LogTopic(KafkaSpout):
         import polars as pl
 
         source = f"kafka://{self.servers}/{self.topics[0]} partition {partition}"
+        reader = self._emitter.reader(source, self.state.setdefault("notes", {}).setdefault(partition, {}))
         is_long = pl.col("line").bin.size() > _LONGEST_LINE_BYTES
         for line, offset in messages.filter(is_long).select("line", "offset").iter_rows():
-            self._emitter.reject_long_line(source, offset, line[:1024])
+            self._emitter.reject_long_line(reader, offset, line[:1024])
         messages = messages.filter(~is_long)
         texts = [
             line.decode(self.options.encoding, PERCENT_ENCODE).removesuffix("\n") for line in messages["line"].to_list()
         ]
-        data = "\n".join([*texts, ""]).replace("\r\n", "\n").replace("\ufeff", "").encode()
+        data = "\n".join([*texts, ""]).encode()
 
         def offsets(rows: Rows) -> Rows:
             return np.repeat(messages["offset"].to_numpy(), [text.count("\n") + 1 for text in texts])[rows]
 
         if data:
-            reader = self._emitter.reader(source, self.state.setdefault("notes", {}).setdefault(partition, {}))
             reader.recognise(data[: data.find(b"\n", 1 << 16) + 1] or data, data, self.patience_lines)
             self._emitter.emit(reader, data, offsets)

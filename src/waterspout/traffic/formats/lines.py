@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from waterspout.connectors import Block
+
 Rows = NDArray[np.intp]
 
-_COMPRESSION_MARKS = (b"x", b"\x1f", b"(")
 _ESCAPE = re.compile(rb'\\(?:x([0-9A-Fa-f]{2})|["\\])')
 
 
@@ -37,17 +38,13 @@ class Lines:
 
     @cached_property
     def texts(self) -> pl.Series:
-        data, added = self._unmistakable()
-        return pl.read_lines(data).to_series().slice(added)
+        return Block(self.data).lines().to_series()
 
     def cells(
         self, separator: str, width: int, quote: str | None = None, only: list[int] | None = None
     ) -> pl.DataFrame:
         """One row for each line, in columns named "0", "1" and so on. A cell that is missing is empty."""
-        data, added = self._unmistakable()
-        return pl.read_csv(
-            data,
-            has_header=False,
+        return Block(self.data).read_csv(
             separator=separator,
             quote_char=quote,
             schema=dict.fromkeys(map(str, range(width)), pl.String),
@@ -56,7 +53,7 @@ class Lines:
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
-        ).slice(added)
+        )
 
     def starting_with(self, character: str) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = self._bytes[self._starts] == ord(character)
@@ -99,10 +96,6 @@ class Lines:
         r"""With the escapes of Apache and nginx (\", \\, \x22) percent-encoded, so that every quote ends a field."""
         return self.mended(self.holding("\\"), percent_encode_escapes)
 
-    def _unmistakable(self) -> tuple[bytes, int]:
-        """Polars takes text that starts like a compressed stream for one. An empty line in front prevents that."""
-        return (b"\n" + self.data, 1) if self.data.startswith(_COMPRESSION_MARKS) else (self.data, 0)
-
 
 def percent_encode_escapes(line: bytes) -> bytes:
     return _ESCAPE.sub(lambda escape: b"%" + (escape[1] or b"%X" % escape[0][1]).upper(), line)
@@ -121,3 +114,9 @@ def patched(frame: pl.DataFrame, odd: pl.Series, redo: Callable[[Rows], pl.DataF
     if len(rows) == frame.height:
         return fixed
     return pl.DataFrame([column.clone().scatter(rows, fixed[column.name]) for column in frame])
+
+
+def per_distinct(texts: pl.Series, work: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
+    """What `work` makes of each text, having shown it each one once. A null gives a row of nulls."""
+    distinct = texts.unique().drop_nulls()
+    return work(distinct).select(pl.all().gather(texts.cast(pl.Enum(distinct)).to_physical()))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain, filterfalse, islice, pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,6 +29,9 @@ from waterspout.traffic.formats.times import ANY_ORDER, AmbiguousDate, Clock, Ti
 
 NOTES_VERSION = 1
 SHOWN_CHARACTERS = 200
+
+Evidence = Callable[[], Iterable[bytes]]
+"""Gives a log's blocks from its start, for what one block leaves in doubt. A stream gives none."""
 
 
 class Notes(msgspec.Struct):
@@ -71,16 +75,17 @@ class LogReader:
         self._description: dict[str, str] | None = None
         self._is_described = False
 
-    def recognise(self, head: bytes, data: bytes, patience_lines: int = 0) -> None:
-        """Settle the layout from a log's `head`, or else from the block at hand.
+    def recognise(self, head: bytes, data: bytes, patience_lines: int = 0, evidence: Evidence = tuple) -> None:
+        """Settle the layout from a log's `head`, or else from the block at hand, or from what follows the head.
 
         A source whose next lines are yet to come may begin with `patience_lines` that fit no format.
         """
+        head = _tidied(head)
         if self.notes.layout:
             self._titles = _titles(self.notes.layout, head) if self._titles is None else self._titles
             return
         problem = None
-        for sample in dict.fromkeys((head, data)):
+        for sample in _samples(head, data, evidence):
             try:
                 layout: Any = recognise(sample, self._options)
             except Unrecognised as error:
@@ -90,15 +95,14 @@ class LogReader:
                 self.notes.layout, self.unrecognised, self._titles = layout, None, _titles(layout, sample)
                 break
         else:
-            self.unrecognised = self.unrecognised or problem
+            self.unrecognised = problem or self.unrecognised
             self.notes.unrecognised_lines += sum(map(_is_content, data.decode().split("\n")))
-            if self.unrecognised and max(self.notes.unrecognised_lines, 1) > patience_lines:
-                raise self.unrecognised
+            if problem and max(self.notes.unrecognised_lines, 1) > patience_lines:
+                raise problem
         self._keep()
 
-    def read(self, data: bytes, evidence: Callable[[], Iterable[bytes]] = tuple) -> Parsed:
-        """Parse a block. `evidence` gives the log's blocks from its start, should a date's order be in doubt."""
-        lines = Lines(data)
+    def read(self, data: bytes, evidence: Evidence = tuple) -> Parsed:
+        lines = Lines(_tidied(data))
         parts = []
         for first, end in self._sections(lines):
             try:
@@ -109,6 +113,11 @@ class LogReader:
                 raise LineError(str(error), first) from None
             parts.append((hits, rejects.with_columns(pl.col("row") + first) if first else rejects))
         return Parsed([hits for hits, _ in parts if hits.height], pl.concat([rejects for _, rejects in parts]))
+
+    def note_long_line(self, start: bytes) -> None:
+        """Should the log hold nothing else, it is in no known format."""
+        if not self.notes.layout and not self.unrecognised:
+            self.unrecognised = self._unknown_format(start, Unrecognised("It has no line shorter than 1 MB."))
 
     def can_share(self, data: bytes) -> bool:
         """Whether another reader with equal notes would make the same of this first block."""
@@ -132,11 +141,11 @@ class LogReader:
                 self._keep()
             yield first, end
 
-    def _read_section(self, lines: Lines, evidence: Callable[[], Iterable[bytes]]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _read_section(self, lines: Lines, evidence: Evidence) -> tuple[pl.DataFrame, pl.DataFrame]:
         layout = self.notes.layout
         if layout is None:
             return pl.DataFrame(), self._rejects(
-                lines, pl.repeat(True, len(lines), eager=True), pl.lit("is in no known format")
+                lines, pl.Series(~lines.starting_with("#")), pl.lit("is in no known format")
             )
         cells, is_content = self._split(layout, lines)
         texts = time_texts(cells)
@@ -165,7 +174,7 @@ class LogReader:
             is_content[lines.equal_to(text)] = False
         return layout.split(lines, self._options), pl.Series(is_content)
 
-    def _times(self, layout: Layout, texts: pl.Series, evidence: Callable[[], Iterable[bytes]]) -> pl.DataFrame:
+    def _times(self, layout: Layout, texts: pl.Series, evidence: Evidence) -> pl.DataFrame:
         names = [plain(name) for name in layout.columns]
         time_name = names[assign_roles(layout.columns, self._options).positions["time"][0]]
         utc = isinstance(layout, W3C) or "cip" in names or "utc" in time_name
@@ -207,18 +216,28 @@ class LogReader:
         }
 
     def _unknown_format(self, sample: bytes, cause: Unrecognised) -> WaterspoutError:
-        first = next(line for line in sample.decode().split("\n") if not is_blank(line))[: SHOWN_CHARACTERS * 2]
-        message = f"{self.source} is in no known format. {cause}\nIts first line: {first!r}"
-        head, _, tail = message.partition(" is in no known format. ")
-        return WaterspoutError(
-            f"{head} is in no known format. {_without_addresses(tail)}" if self._private else message
-        )
+        first = next(filterfalse(is_blank, sample.decode(errors="replace").split("\n")), "")[: SHOWN_CHARACTERS * 2]
+        details = f"{cause}\nIts first line: {first!r}"
+        shown = _without_addresses(details) if self._private else details
+        return WaterspoutError(f"{self.source} is in no known format. {shown}")
 
     def _keep(self) -> None:
         self.kept.update(msgspec.to_builtins(self.notes))
 
 
 _NO_REJECTS = pl.DataFrame(schema={"row": pl.Int64, "reason": pl.String, "text": pl.String})
+
+
+def _tidied(data: bytes) -> bytes:
+    """Without the byte order marks of joined files, the zeros that truncation leaves, and stray carriage returns."""
+    for stray in (codecs.BOM_UTF8, b"\0", b"\r"):
+        data = data.replace(stray, b"") if stray[:1] in data else data
+    return data
+
+
+def _samples(head: bytes, data: bytes, evidence: Evidence) -> Iterator[bytes]:
+    yield head
+    yield _tidied(b"".join(islice(evidence(), 3)) or data)
 
 
 def _is_content(line: str) -> bool:
@@ -235,7 +254,13 @@ def _titles(layout: Layout, head: bytes) -> list[str]:
         for line in above[: above.index(layout.header) if layout.header in above else 0]
     )
     width = sum(map(bool, layout.columns))
-    return [line for line, cells in rows if sum(map(bool, cells)) < width or not any(map(is_time, cells))]
+
+    def is_data(cells: list[str]) -> bool:
+        return sum(map(bool, cells)) >= width and any(
+            is_time(cell) and (":" in cell or cell.isdigit()) for cell in cells
+        )
+
+    return [line for line, cells in rows if not is_data(cells)]
 
 
 def _distinct_dates(times: pl.Series) -> list[str]:
@@ -243,7 +268,7 @@ def _distinct_dates(times: pl.Series) -> list[str]:
 
 
 def _shape(text: str) -> str:
-    return re.sub(r"\d", "9", re.sub(r"[^\W\d]", "x", text)).replace("9", "#")
+    return re.sub(r"\d", "#", re.sub(r"[^\W\d]", "x", text))
 
 
 def _without_addresses(text: str) -> str:

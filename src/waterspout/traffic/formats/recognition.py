@@ -65,7 +65,7 @@ def _recognise(lines: Sequence[str], options: ReadOptions) -> Layout | None:
         sample = lines[:size]
         fits: list[tuple[int, Layout]] = [(_count(SIGNATURE, sample), Combined())]
         fits += [(_count(signature, sample), Template.of(name)) for name, signature in AWS_SIGNATURES.items()]
-        fits += filter(None, [json_lines.recognise(lines[:: len(lines) // size + 1])])
+        fits += filter(None, [json_lines.recognise(sample, lines[: _SAMPLE_LINES[-1]])])
         if not any(count * 2 > len(sample) for count, _ in fits):
             cells = delimited.recognise([line for line in sample if not line.startswith("{")], options)
             if isinstance(cells, ColumnError):
@@ -96,8 +96,6 @@ def _count(signature: re.Pattern[str], sample: Sequence[str]) -> int:
 
 
 def _hint(lines: Sequence[str]) -> str:
-    if lines[0].startswith(("%FF%FE", "%FE%FF")):
-        return "It is in UTF-16. Say so with --encoding utf-16."
     if lines[0].strip() in ("{", "[{") or lines[0].lstrip().startswith("[{"):
         return "It is one JSON document, where a log has one object on each line. `jq -c '.[]'` makes it so."
     return _FORMAT_HINT

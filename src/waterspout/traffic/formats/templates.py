@@ -142,8 +142,10 @@ def _value_patterns(name: str, following: list[str | Variable], escapes: bool) -
         return "[^ ,]*(?:, ?[^ ,]+)*" if stop == " " else "[^,]*", ".*?"
     if stop == " " and role == "request":
         return "[^ ]+ [^ ]+ [^ ]+", ".*?"
-    may_hold_stop = role in ("agent", "referrer", "target", "path", "query", "time") or "user" in name
-    return exact, ".*?" if may_hold_stop or name.startswith(("http_", "cookie_")) else exact
+    may_hold_stop = role in ("agent", "referrer", "target", "path", "query", "time") or re.search(
+        "user|^http_|^cookie_", name
+    )
+    return exact, ".*?" if may_hold_stop and isinstance(following[0], str) else exact
 
 
 def _joined_time(parts: dict[str, pl.Expr]) -> pl.Expr:

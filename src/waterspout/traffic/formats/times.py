@@ -12,21 +12,22 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from waterspout import WaterspoutError
+from waterspout.traffic.formats.lines import per_distinct
 from waterspout.traffic.formats.spellings import COMPACT, EPOCH, WITHIN_HOUR, Reading, readings, zone
 
 ANY_ORDER = "any"
 """A date order that accepts whatever can be read in one way only."""
 
 _LONGEST_BYTES = 80
+_PROBE_ROWS = 1000
 _SCHEMA = {"time": pl.Int64, "offset": pl.Int64}
 
 _TEXT = pl.col("text")
 _CUT = pl.col("cut")
-_BYTES = _TEXT.cast(pl.Binary).bin
 _FIND_CUT = _TEXT.str.find(r":[0-5][0-9]:[0-5][0-9](?:[^:0-9]|$)").cast(pl.Int64).alias("cut")
-_AFTER_CUT = _BYTES.slice(_CUT + 6).cast(pl.String).str.strip_chars_start(".,0123456789")
-_HOUR = pl.concat_str(_BYTES.slice(0, _CUT).cast(pl.String), _AFTER_CUT, separator=WITHIN_HOUR)
-_MINUTES, _SECONDS = (_BYTES.slice(_CUT + start, 2).cast(pl.String).cast(pl.Int64) for start in (1, 4))
+_AFTER_CUT = _TEXT.str.slice(_CUT + 6).str.strip_chars_start(".,0123456789")
+_HOUR = pl.concat_str(_TEXT.str.head(_CUT), _AFTER_CUT, separator=WITHIN_HOUR)
+_MINUTES, _SECONDS = (_TEXT.str.slice(_CUT + start, 2).cast(pl.Int64) for start in (1, 4))
 
 
 class TimeError(WaterspoutError):
@@ -52,10 +53,10 @@ class Clock:
 
     def read(self, texts: pl.Series) -> pl.DataFrame:
         """`time` and `offset` as in `HIT_FIELDS`. `time` is null where the text is no time."""
-        distinct = texts.unique().alias("text").to_frame()
-        if distinct.height > len(texts) // 2:
-            return self._read_each(texts.alias("text").to_frame(), texts)
-        return _look_up(texts, distinct["text"], self._read_each(distinct, texts))
+        # Where times have fractions of a second, nearly all differ.
+        if (some := texts.head(_PROBE_ROWS)).n_unique() == len(some):
+            return self._read_each(texts.to_frame("text"), texts)
+        return per_distinct(texts, lambda distinct: self._read_each(distinct.to_frame("text"), texts))
 
     def _read_each(self, frame: pl.DataFrame, texts: pl.Series) -> pl.DataFrame:
         frame = frame.with_columns(_FIND_CUT)
@@ -63,13 +64,14 @@ class Clock:
             frame = frame.select(hour=_HOUR, within=_MINUTES * 60 + _SECONDS)
         else:
             frame = _split_without_colons(frame)
-        hours = frame["hour"].unique()
-        known = pl.DataFrame([self._read_hour(hour, texts) for hour in hours], _SCHEMA, orient="row")
-        times = _look_up(frame["hour"], hours, known)
+        times = per_distinct(
+            frame["hour"],
+            lambda hours: pl.DataFrame([self._read_hour(hour, texts) for hour in hours], _SCHEMA, orient="row"),
+        )
         return self._in_zone(times.with_columns(pl.col("time") + frame["within"]))
 
-    def _read_hour(self, hour: str | None, texts: pl.Series) -> tuple[int | None, int | None]:
-        ways = readings(hour) if hour and len(hour) < _LONGEST_BYTES else {}
+    def _read_hour(self, hour: str, texts: pl.Series) -> tuple[int | None, int | None]:
+        ways = readings(hour) if len(hour) < _LONGEST_BYTES else {}
         reading: Reading | None = ways.get(None)
         if reading is None and self.date_order not in (None, ANY_ORDER):
             reading = ways.get(self.date_order)
@@ -110,11 +112,6 @@ def _split_without_colons(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _look_up(values: pl.Series, keys: pl.Series, answers: pl.DataFrame) -> pl.DataFrame:
-    table = answers.with_columns(key=keys)
-    return values.to_frame("key").join(table, on="key", how="left", maintain_order="left").drop("key")
-
-
-def _first_of_hour(hour: str | None, texts: pl.Series) -> tuple[int, str]:
-    row = texts.str.starts_with((hour or "").partition(WITHIN_HOUR)[0]).arg_max() or 0
+def _first_of_hour(hour: str, texts: pl.Series) -> tuple[int, str]:
+    row = texts.str.starts_with(hour.partition(WITHIN_HOUR)[0]).arg_max() or 0
     return row, texts[row]

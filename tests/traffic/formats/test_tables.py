@@ -1,0 +1,125 @@
+"""Tracking logs and CSV, as people and spreadsheets save them."""
+
+import json
+
+import pytest
+
+from tests.traffic.formats.reading import read
+from waterspout import WaterspoutError
+
+ROWS = [("shop.example", "ABC123", "2019-06-29 11:01:20"), ("shop.example", "007", "2019-06-30 00:00:00")]
+
+
+def table(line, *above):
+    return [*above, *(line.format(*row) for row in ROWS)]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        table("{}\t{}\t{}"),
+        table("{},{},{}", "", ",,", "# exported"),
+        table("{}\t{}\t{}\t"),
+        table(";{};{};{}"),
+        table('"{}";"{}";"{}"', '"Host";"Session ID";"Time"'),
+        table(" {} , {}\xa0, {} ", "HOST , SESSION , TIME"),
+        table('"{}", "{}", "{}"', "host, session, time"),
+        table("{2}|{1}|{0}", "sep=|", "timestamp|sid|domain"),
+        table("{},{},{}", "Views by host, session and time,,", "Exported,by,2019-07-01", ",,", "host,session,time,"),
+        table("{},{},{}", "# host,session,time"),
+        table("{},{},{}", "host,session,Zeitpunkt"),
+        table("{},{},{}", "host,session,time")[:2] + table("{},{},{}", "host,session,time")[::2],
+        [
+            f"{host},{session},{time.replace(' ', ',')}"
+            for host, session, time in [("host", "session", "date time"), *ROWS]
+        ],
+        [f"{host}\t{session}\t{time.replace(' ', chr(9))}" for host, session, time in ROWS],
+        table('{{"host": "{}", "session": "{}", "time": "{}"}}'),
+        [*table('  {{"Host": "{}", "SessionId": "{}", "Time": "{}"}},', "["), "]"],
+    ],
+)
+@pytest.mark.parametrize("block_lines", [1, 100])
+def test_every_way_of_saving_gives_the_same_hits(lines, block_lines):
+    result = read(*lines, block_lines=block_lines)
+    assert list(zip(result["site"], result["visitor"], result.clocks, strict=True)) == ROWS
+    assert (result["tracking"], result.rejected) == ([True, True], [])
+
+
+def test_a_line_without_a_session_is_a_hit_without_a_visitor():
+    result = read(*(f"shop.example\t{session}\t2019-06-29 11:01:20" for session in ("a", "", "-", " ", "NULL")))
+    assert result["visitor"] == ["a", None, None, None, None]
+    lines = [json.dumps({"host": "shop.example", "time": 1561806080} | more) for more in ({"session": 7}, {})]
+    assert read(*lines)["visitor"] == ["7", None]
+
+
+def test_junk_before_a_tracking_log_is_rejected():
+    assert read("C123\t2019-06-29 11:01:19", "junk", *table("{}\t{}\t{}")).rejected == [1, 2]
+
+
+def test_host_is_the_client_where_nothing_else_is():
+    (hit,) = read("host,time,method,url,status", "dsl.example.net,804571201,get,/a,200.0").hits
+    assert (hit["client"], hit["site"], hit["method"], hit["status"]) == ("dsl.example.net", None, "GET", 200)
+    (hit,) = read("host,ip,time,url", "shop.example,192.0.2.1,1561806080,https://shop.example/a").hits
+    assert (hit["client"], hit["site"], hit["target"], hit["tracking"]) == ("192.0.2.1", "shop.example", "/a", False)
+
+
+def test_lines_with_too_few_or_too_many_cells():
+    start = "1561806080,192.0.2.1"
+    result = read(
+        "time,ip,status,agent",
+        *(f'{start},200,"a, ""b"""', f'{start},200,8" tablet', f"{start},200", f"{start},,"),
+        *(start, f'{start},200,"cut, sh', f"{start},200,a,b"),
+    )
+    assert (result["agent"], result["status"]) == (['a, "b"', '8" tablet', "", ""], [200, 200, 200, 0])
+    assert result.rejected == [6, 7, 8]
+
+
+def test_columns_by_position_in_a_wide_file():
+    lines = [f'7\t"open\t{session}\t20190101000000\t' + "x\t" * 300 + time for _, session, time in ROWS]
+    result = read(*lines, lines[0] + "\tmore", visitor="3", time="305")
+    assert (result["visitor"], result.clocks[1]) == (["ABC123", "007", "ABC123"], "2019-06-30 00:00:00")
+    assert [result.description[key] for key in ("visitor_column", "visitor_sample", "time_column", "time_sample")] == [
+        *("column 3", "ABC123", "column 305", "2019-06-29 11:01:20")
+    ]
+
+
+def test_columns_by_name():
+    lines = table("{},{},{}", "wo,wer,wann")
+    assert (
+        read(*lines, visitor="WER", time="wann")["visitor"] == read(*lines, visitor="2")["visitor"] == ["ABC123", "007"]
+    )
+    assert read(*table("{},{},{}", "host,session,time"), visitor="host")["visitor"] == ["shop.example"] * 2
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "cause"),
+    [
+        (["Dear diary, today", "it rained."], {}, "--format"),
+        (table("{},{},{}", "product,price,sold"), {}, "Pick one with --visitor"),
+        (table("192.0.2.1\t/{1}\t{2}"), {}, "Pick one with --visitor"),
+        (table("{},{},1.56181E+09", "host,session,time"), {}, r"column 3 \(time\) holds no readable time, but '1.56"),
+        (table("{},{},{}", "host,session,time"), {"visitor": "sesion"}, "Did you mean 'session'"),
+        (table("{}\t{}\t{}"), {"visitor": "4"}, "columns are 1 to 3"),
+        (table("{}\t{}\t{}"), {"time": "2"}, "holds no readable time"),
+        (['{"level": "info", "time": 1561806080}'], {}, "session or an address"),
+        (["[", "  {", '    "time": 1561806080', "  }", "]"], {}, "one object on each line"),
+    ],
+)
+def test_an_unknown_format_names_the_cause_and_shows_the_first_line(lines, options, cause):
+    with pytest.raises(WaterspoutError, match=cause) as caught:
+        read(*lines, **options)
+    assert "site.log is in no known format" in str(caught.value)
+    assert repr(lines[lines[0] == "["]) in str(caught.value)
+
+
+@pytest.mark.parametrize("lines", [[""], ["# nothing yet", " "], ["host,session,time"], ["#Version: 1.0"]])
+def test_a_log_without_hits_is_no_error(lines):
+    result = read(*lines)
+    assert result.hits == result.rejected == []
+
+
+def test_private_reading_shows_no_address():
+    assert read("time,ip", "1561806080,192.0.2.1", private=True).description["visitor_sample"] == "###.#.#.#"
+    with pytest.raises(WaterspoutError) as caught:
+        read("seen 192.0.2.1 and 2001:db8::7 and dsl-7.example.net", private=True)
+    assert not any(address in str(caught.value) for address in ("192.0", "db8", "dsl-7"))
