@@ -6,6 +6,7 @@ from waterspout._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from waterspout.connectors.files.block import Block
+    from waterspout.connectors.files.sink import FileSink
     from waterspout.connectors.files.spout import FileSpout
     from waterspout.connectors.hbase_bolts import HBaseDistinct, HBaseLookup, HBaseSink
     from waterspout.connectors.kafka_sink import KafkaSink
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Block",
+    "FileSink",
     "FileSpout",
     "HBaseDistinct",
     "HBaseLookup",
@@ -34,6 +36,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "Block": "files.block",
+        "FileSink": "files.sink",
         "FileSpout": "files.spout",
         "HBaseDistinct": "hbase_bolts",
         "HBaseLookup": "hbase_bolts",

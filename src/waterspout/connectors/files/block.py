@@ -44,10 +44,10 @@ class Block:
         # Polars takes bytes that start with "x^" for zlib, and finds no rows in them.
         return pl.read_lines(b"\n" + self.data).slice(1) if self.data.startswith(b"x") else pl.read_lines(self.data)
 
-    def read_csv(self, **options: Any) -> DataFrame:
-        """`polars.read_csv` of the lines, with `has_header=False` unless given."""
+    def read_csv(self, *, has_header: bool = False, **options: Any) -> DataFrame:
+        """`polars.read_csv` of the lines."""
         import polars as pl
 
         # Polars skips a byte order mark, and behind one it takes nothing for zlib.
         data = b"\xef\xbb\xbf" + self.data if self.data.startswith(b"x") else self.data
-        return pl.read_csv(data, **{"has_header": False} | options)
+        return pl.read_csv(data, has_header=has_header, **options)

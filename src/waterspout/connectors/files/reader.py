@@ -49,7 +49,7 @@ class Reader:
         passed_over = state["passed_over"] if state and goes_on else None
         self._inputs = Inputs(patterns, decoder, passed_over, context.folder if follow else None, not follow)
         self._follows_files = follow and (bool(patterns) or not pipes)
-        self._watch = Watch(self._inputs.find, max(4, _MOST_OPEN_FILES // context.task_count) * follow)
+        self._watch = Watch(self._inputs.find, max(4, _MOST_OPEN_FILES // context.task_count) * follow, context.now)
         self._places = {path: place for place, path in enumerate(patterns)}
         self._around: Surroundings | None = None
         if state is not None:
@@ -125,7 +125,7 @@ class Reader:
     def _give_up(self, source: Source, error: WaterspoutError, patience_seconds: float) -> None:
         """A follower waits a little: an archive may still be being written, or a new file be about to get its owner."""
         if patience_seconds and not self._is_at_rest(source, patience_seconds):
-            self._watch.set_aside(source, time.time() + _LOOK_AGAIN_SECONDS)
+            self._watch.set_aside(source, self._context.now() + _LOOK_AGAIN_SECONDS)
         elif source.found.is_handed:
             self._log.error("%s The rest of this handed file is left unread.", error)
             self._watch.note_progress(source, source.found.status.st_size)
@@ -144,12 +144,14 @@ class Reader:
             self._mention_held_line(source, reading)
             waits |= reading.waits or (reading.holds_back and not source.was_held_back)
         self._watch.note_progress(source, source.read_stamp.size_bytes if source.read_stamp else 0)
-        self._watch.set_aside(source, time.time() + _LOOK_AGAIN_SECONDS if waits else inf)
+        self._watch.set_aside(source, self._context.now() + _LOOK_AGAIN_SECONDS if waits else inf)
 
     def _begin(self, source: Source) -> Reading | None:
-        found, source.read_stamp = source.found, source.stamp
+        found = source.found
+        if source.read_stamp != source.stamp:
+            source.read_stamp, source.changed_at = source.stamp, self._context.now()
         # A write within the same tick of the file system's clock would leave the file's times as they are.
-        source.was_fresh = not self._is_at_rest(source, _CLOCK_TICK_SECONDS)
+        source.was_fresh = self._follow and abs(time.time() - found.status.st_ctime) < _CLOCK_TICK_SECONDS
         # Only an argument's place is the same for every task: a glob may match more by the time another one looks.
         first_lane = self._places.get(found.path, xxh3_64_intdigest(os.fsencode(found.path))) % lines.LANES
         if not self._around and not self._lanes >> first_lane & 1 and found.status.st_size <= lines.STRIPE_BYTES:
@@ -184,7 +186,7 @@ class Reader:
             )
 
     def _is_at_rest(self, source: Source, seconds: float) -> bool:
-        return not self._follow or abs(time.time() - source.found.status.st_ctime) >= seconds
+        return not self._follow or self._context.now() - source.changed_at >= seconds
 
     def _forget_old_claims(self) -> None:
         if self._around and len(self._around.claims) > self._tidy_at_claims:

@@ -39,6 +39,8 @@ class FileSpout(Spout):
     skip_copies: bool = False
     """Whether a temporary run that doesn't follow knows files by content too. If not, it reads them like `cat`."""
 
+    _gathered: list[Block]
+
     def __init__(self, *paths: str | os.PathLike[str], follow: bool = False, encoding: str = "utf-8") -> None:
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise TopologyError(f"FileSpout takes paths or globs one by one: FileSpout('a.log', 'b*'), not {paths!r}.")
@@ -91,23 +93,23 @@ class FileSpout(Spout):
                     f"The file positions are in format {state['format']}, and this version of Waterspout reads "
                     f"{POSITION_FORMAT}. Use the version that wrote them, or `waterspout forget` the name."
                 )
-        self._gathered: list[Block] = []
+        self._gathered = []
         decoder = partial(Text, self.encoding, self.encoding_errors)
-        self._reader = Reader(self.paths, self.follow, decoder, state, self.context, self.log)
+        self._file_reader = Reader(self.paths, self.follow, decoder, state, self.context, self.log)
 
     def next_tuple(self) -> None:
         most_lines = self.context.batch_hint()
-        has_more = self._reader.take(
+        has_more = self._file_reader.take(
             Turn(
                 self.read_block, self.reject_long_line, self.needs_order, self.max_line_bytes, most_lines, _BLOCK_BYTES
             )
         )
         self.flush()
-        if self._reader.is_done:
+        if self._file_reader.is_done:
             self.done()
         elif has_more:
             # Passing over lines emits nothing, which would otherwise be taken for idleness.
             self.context.wake()
 
     def close(self) -> None:
-        self._reader.close()
+        self._file_reader.close()

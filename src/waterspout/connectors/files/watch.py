@@ -44,6 +44,8 @@ class Source:
     passed_bytes: int = 0
     read_stamp: Stamp | None = None
     """Its `stamp` when the last reading began."""
+    changed_at: float = 0
+    """When a reading first met that stamp. The file's own times may come from another machine's clock."""
     is_due: bool = False
     look_again_at: float = inf
     was_fresh: bool = False
@@ -79,12 +81,13 @@ class Watch:
     Listing the folders is what costs, so it gets rarer as they get larger, unless a file comes or goes.
     """
 
-    def __init__(self, find: Callable[[], Iterable[Found]], most_open: int) -> None:
+    def __init__(self, find: Callable[[], Iterable[Found]], most_open: int, now: Callable[[], float]) -> None:
         self.sources: dict[tuple[int, int], Source] = {}
         self.due: deque[Source] = deque()
         self.total_bytes = self.passed_bytes = 0
         self._find = find
         self._most_open = most_open
+        self._now = now
         self._open: set[Source] = set()
         self._waiting: set[Source] = set()
         self._folders: dict[str, int | None] = {}
@@ -94,7 +97,7 @@ class Watch:
         self._queue(self.sources.values())
 
     def poll(self) -> None:
-        now = time.time()
+        now = self._now()
         if 0 <= now - self._polled_at < _POLL_SECONDS:
             return
         self._polled_at = now
@@ -161,11 +164,11 @@ class Watch:
         for found in self._find():
             key = (found.status.st_dev, found.status.st_ino)
             if key not in self.sources:
-                source = self.sources[key] = earlier.pop(key, None) or Source(found)
+                source = self.sources[key] = earlier.pop(key) if key in earlier else Source(found)
                 source.found, source.passed_bytes = found, min(source.passed_bytes, found.status.st_size)
         for key, source in earlier.items():
-            status = source.found.status
-            is_spent = not status.st_nlink and time.time() - status.st_ctime > _DELETED_SECONDS and not source.is_due
+            is_quiet = source.stamp == source.read_stamp and self._now() - source.changed_at > _DELETED_SECONDS
+            is_spent = is_quiet and not source.is_due and not source.found.status.st_nlink
             if source.descriptor is not None and not is_spent:
                 self.sources[key] = source
             else:
@@ -178,7 +181,7 @@ class Watch:
         }
         self.total_bytes = sum(source.found.status.st_size for source in self.sources.values())
         self.passed_bytes = sum(source.passed_bytes for source in self.sources.values())
-        self._listed_at, self._listing_seconds = time.time(), time.thread_time() - started_seconds
+        self._listed_at, self._listing_seconds = self._now(), time.thread_time() - started_seconds
 
 
 def _changed_at(folder: str) -> int | None:
