@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from waterspout.cli import looking, running, steering, ui
+from waterspout.cli import cluster, looking, running, steering, traffic, ui
 from waterspout.control.terminal import harmless
 from waterspout.model.errors import WaterspoutError
 
@@ -18,13 +18,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 command: Callable[..., None]
-for command in (running.run, running.submit, running.start):
+for command in (traffic.traffic, running.run, running.submit, running.start):
     app.command(rich_help_panel="Run")(command)
 app.command("list", rich_help_panel="Look")(looking.list_runs)
 for command in (looking.status, looking.logs, ui.ui):
     app.command(rich_help_panel="Look")(command)
 for command in (steering.deactivate, steering.activate, steering.rebalance, steering.kill, steering.forget):
     app.command(rich_help_panel="Steer")(command)
+for command in (cluster.nimbus, cluster.supervisor):
+    app.command(rich_help_panel="Cluster")(command)
 
 
 def _show_version(asked: bool) -> None:

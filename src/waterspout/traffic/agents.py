@@ -4,9 +4,10 @@ Bots come from the crawler-user-agents list, browsers and systems from ua-parser
 """
 
 import re
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_AGENT_CHARACTERS = 400
 _MOST_NAME_CHARACTERS = 60
-_MOST_CACHED_AGENTS = 100_000
+_MOST_CACHED_AGENTS = 50_000
 _UNKNOWN = "Unknown"
 _BOT = "Bot"
 
@@ -31,21 +32,37 @@ _PHONE = r"Mobi|iPhone|iPod|Windows Phone|BlackBerry|Opera Mini|Symbian"
 _TELEVISION = r"(?i-u)smart-?tv|hbbtv|appletv|crkey|roku|playstation|xbox|nintendo"
 _DESKTOP = r"Windows|Macintosh|X11|CrOS"
 
-_families: dict[str, tuple[str, str]] = {}
+
+class Agent(NamedTuple):
+    bot: str | None
+    """None for a person."""
+    browser: str
+    system: str
+    device: str
+
+
+_known: dict[str, Agent] = {}
 _lock = Lock()
 
 
-def describe(agents: pl.Series) -> pl.DataFrame:
-    """For each agent its `bot`, which is null for a person, and its `browser`, `system` and `device`."""
+def describe(agents: Sequence[str | None]) -> list[Agent]:
+    texts = [(agent or "")[:_MOST_AGENT_CHARACTERS] for agent in agents]
+    with _lock:
+        if len(_known) > _MOST_CACHED_AGENTS:
+            _known.clear()
+        if new := list(set(texts).difference(_known)):
+            _known.update(zip(new, _described(new), strict=True))
+        return [_known[text] for text in texts]
+
+
+def _described(agents: list[str]) -> Iterator[Agent]:
     agent = pl.col("agent")
-    frame = agents.str.head(_MOST_AGENT_CHARACTERS).alias("agent").to_frame().with_columns(bot=_bot_name(agent))
-    is_person = pl.col("bot").is_null()
-    plain = frame.select(pl.when(is_person).then(agent.str.replace_all(_SERIAL_NUMBER, "1000")).fill_null(""))
-    browsers, systems = zip(*_browsers_and_systems(plain.to_series().to_list()), strict=True)
-    names = {"browser": pl.Series(browsers), "system": pl.Series(systems), "device": _device(agent)}
-    return frame.select(
-        "bot", **{field: pl.when(is_person).then(name).otherwise(pl.lit(_BOT)) for field, name in names.items()}
+    frame = pl.DataFrame({"agent": agents})
+    found = frame.select(
+        bot=_bot_name(agent), plain=agent.str.replace_all(_SERIAL_NUMBER, "1000"), device=_device(agent)
     )
+    for bot, plain, device in found.iter_rows():
+        yield Agent(bot, _BOT, _BOT, _BOT) if bot else Agent(None, *_browser_and_system(plain), device)
 
 
 def _bot_name(agent: pl.Expr) -> pl.Expr:
@@ -78,17 +95,12 @@ def _listed_bots() -> tuple[list[str], str]:
     return sorted(words, key=len, reverse=True), "|".join(pattern for pattern in patterns if not is_plain(pattern))
 
 
-def _browsers_and_systems(agents: list[str]) -> list[tuple[str, str]]:
+@lru_cache(_MOST_CACHED_AGENTS)
+def _browser_and_system(agent: str) -> tuple[str, str]:
     from ua_parser import Domain
 
-    wanted = Domain.USER_AGENT | Domain.OS
-    with _lock:
-        if len(_families) > _MOST_CACHED_AGENTS:
-            _families.clear()
-        for agent in set(agents).difference(_families):
-            found = _resolver()(agent, wanted)
-            _families[agent] = _family(found.user_agent), _family(found.os)
-        return [_families[agent] for agent in agents]
+    found = _resolver()(agent, Domain.USER_AGENT | Domain.OS)
+    return _family(found.user_agent), _family(found.os)
 
 
 def _family(found: "UserAgent | OS | None") -> str:

@@ -9,13 +9,15 @@ import numpy as np
 import polars as pl
 import polars_hash
 
-from waterspout import key_hashes
+from waterspout import key_hash, key_hashes
 from waterspout.traffic import agents
 from waterspout.traffic.columns import (
     Column,
     Columns,
     concat,
     constant,
+    in_order,
+    is_uniform,
     joined_key,
     length,
     run_starts,
@@ -91,9 +93,11 @@ class Classifier:
         if _is_recorded(hits["agent"]):
             rows["agent"] = _ids(hits["agent"])
             firsts, places = _distinct(rows["agent"])
-            described = agents.describe(hits["agent"].gather(firsts))
-            for panel in (Panel.BOT, *AGENT_PANELS):
-                rows[panel.field] = self._named(described[panel.field])[places]
+            described = agents.describe(hits["agent"].gather(firsts).to_list())
+            panels = (Panel.BOT, *AGENT_PANELS)
+            ids = self._named(pl.Series([name for names in described for name in names], dtype=pl.String))
+            for panel, panel_ids in zip(panels, ids.reshape(-1, len(panels)).T, strict=True):
+                rows[panel.field] = panel_ids[places]
                 if hits["agent"].has_nulls():
                     rows[panel.field][hits["agent"].is_null().to_numpy()] = NO_ID
         return rows
@@ -143,10 +147,10 @@ class Classifier:
         return np.where(hits["visitor"].is_null().to_numpy(), by_address, keyed("visitor", self._seed))
 
     def _name_visitors(self, views: pl.DataFrame, hits: pl.DataFrame) -> None:
-        keys = pl.Series(key_hashes(views, ("day", "visitor")))
-        firsts = keys.arg_unique()
+        keys = key_hashes(views, ("day", "visitor"))
+        firsts = _firsts(keys)
         names = hits.select("visitor", "client")[firsts].select(pl.coalesce("visitor", "client", pl.lit("-")))
-        self._add_names(keys.gather(firsts), names.to_series())
+        self._add_names(keys[firsts], names.to_series())
 
     def _params(self, targets: pl.Series, name: str) -> Column:
         literal = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name)
@@ -187,16 +191,15 @@ class Classifier:
         """The ids of these texts, whose names are sent on."""
         if not _is_recorded(texts):
             return np.full(len(texts), NO_ID, np.uint64)
-        if len(texts) > 1 and texts[0] == texts[-1] and texts.eq_missing(texts[0]).all():
-            return self._named(texts.head(1)).repeat(len(texts))
-        if (texts.str.len_bytes() > MOST_NAME_CHARACTERS).any():
-            texts = texts.str.head(MOST_NAME_CHARACTERS)
         ids = _ids(texts)
-        firsts = pl.Series(ids).arg_unique()
-        self._add_names(pl.Series(ids).gather(firsts), texts.gather(firsts))
+        firsts = _firsts(ids)
+        names = texts.gather(firsts)
+        if (names.str.len_chars() > MOST_NAME_CHARACTERS).any():
+            return self._named(texts.str.head(MOST_NAME_CHARACTERS))
+        self._add_names(ids[firsts], names)
         return ids
 
-    def _add_names(self, ids: pl.Series, names: pl.Series) -> None:
+    def _add_names(self, ids: Column, names: pl.Series) -> None:
         # Adding to a string copies it. As a view it would keep its whole block of the log in memory.
         self._names.append(pl.DataFrame({"id": ids, "name": names + ""}))
 
@@ -211,18 +214,24 @@ def _path(targets: pl.Series) -> pl.Series:
 
 def _ids(texts: pl.Series) -> Column:
     ids = key_hashes(texts.to_frame(), [texts.name])
-    is_empty = (texts.str.len_bytes() == 0).fill_null(True)
-    return np.where(is_empty.to_numpy(), np.uint64(NO_ID), ids) if is_empty.any() else ids
+    is_empty = (ids == key_hash("")) | (ids == key_hash(None))
+    return np.where(is_empty, np.uint64(NO_ID), ids) if is_empty.any() else ids
+
+
+def _firsts(ids: Column) -> Column:
+    """A row for each distinct id."""
+    return np.arange(min(len(ids), 1)) if is_uniform(ids) else pl.Series(ids).arg_unique().to_numpy()
 
 
 def _distinct(ids: Column) -> tuple[Column, Column]:
     """A row for each distinct id, and for each row the place of its id among those."""
-    order = np.argsort(ids)
-    starts = run_starts(ids[order])
+    order, ordered = in_order(ids)
+    starts = run_starts(ordered)
     places = np.empty(len(ids), np.intp)
     places[order] = spread(np.arange(len(starts)), starts, len(ids))
     return order[starts], places
 
 
 def _tally(rows: Columns) -> Columns:
-    return summed(rows | {"hits": constant(1, length(rows))}, joined_key(*rows.values()), ["hits"])
+    key = joined_key(rows["id"], *(rows[name] for name in ("day", "site") if not is_uniform(rows[name])))
+    return summed(rows | {"hits": constant(1, length(rows))}, key, ["hits"])

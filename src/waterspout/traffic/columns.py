@@ -27,18 +27,54 @@ def take(rows: Columns, index: Column | slice) -> Columns:
         if index.all():
             return dict(rows)
         index = np.flatnonzero(index)
-    return {name: column[index] for name, column in rows.items()}
+    return {name: pick(column, index) for name, column in rows.items()}
+
+
+def pick(column: Column, index: Column | slice) -> Column:
+    """`column[index]`, which for a `constant` is one again."""
+    if isinstance(index, np.ndarray) and _is_constant(column):
+        return np.broadcast_to(column[0], len(index))
+    return column[index]
 
 
 def concat(parts: Sequence[Columns]) -> Columns:
     filled = [part for part in parts if length(part)] or parts[:1]
     if len(filled) == 1:
         return filled[0]
-    return {name: np.concatenate([part[name] for part in filled]) for name in filled[0]}
+    return {name: _concatenated([part[name] for part in filled]) for name in filled[0]}
 
 
 def as_columns(frame: pl.DataFrame) -> Columns:
     return {column.name: column.to_numpy() for column in frame}
+
+
+def in_order(keys: Column) -> tuple[Column, Column]:
+    """The stable order of these whole numbers, and the numbers in that order.
+
+    Sorting numbers is three times as fast as sorting indexes by them, so each carries its index in its last bits.
+    """
+    if not len(keys):
+        return np.empty(0, np.intp), keys
+    index_bits, least = len(keys).bit_length(), keys.min()
+    spare_bits = 64 - (int(keys.max()) - int(least)).bit_length()
+    packed = (keys - least).astype(np.uint64, copy=False)
+    packed <<= np.uint64(min(spare_bits, index_bits))
+    if spare_bits < index_bits:
+        packed &= ~np.uint64(2**index_bits - 1)
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    packed &= np.uint64(2**index_bits - 1)
+    order = packed.view(np.intp)
+    ordered = keys[order]
+    if spare_bits < index_bits and (ordered[1:] < ordered[:-1]).any():
+        # Some keys differ only in the bits that the index took.
+        mended = np.argsort(ordered, stable=True)
+        return order[mended], ordered[mended]
+    return order, ordered
+
+
+def sorted_by(rows: Columns, name: str) -> Columns:
+    return take(rows, in_order(rows[name])[0])
 
 
 def run_starts(keys: Column) -> Column:
@@ -49,7 +85,10 @@ def run_starts(keys: Column) -> Column:
 
 
 def run_lengths(starts: Column, total: int) -> Column:
-    return np.diff(starts, append=total)
+    lengths = np.empty_like(starts)
+    np.subtract(starts[1:], starts[:-1], out=lengths[:-1])
+    lengths[-1:] = total - starts[-1:]
+    return lengths
 
 
 def spread(values: Column, starts: Column, total: int) -> Column:
@@ -59,11 +98,12 @@ def spread(values: Column, starts: Column, total: int) -> Column:
 
 def summed(rows: Columns, keys: Column, measures: Sequence[str]) -> Columns:
     """One row for each key, in key order. Columns other than `measures` must be the same within a key."""
-    order = np.argsort(keys)
-    starts = run_starts(keys[order])
+    order, ordered = in_order(keys)
+    starts = run_starts(ordered)
     firsts = order[starts]
     return {
-        name: _run_sums(column, order, starts) if name in measures else column[firsts] for name, column in rows.items()
+        name: run_sums(column, order, starts) if name in measures else pick(column, firsts)
+        for name, column in rows.items()
     }
 
 
@@ -72,11 +112,15 @@ def constant(value: int, count: int, dtype: type = np.int64) -> Column:
     return np.broadcast_to(dtype(value), count)
 
 
+def is_uniform(column: Column) -> bool:
+    return _is_constant(column) or bool((column[1:] == column[:-1]).all())
+
+
 def joined_key(*columns: Column) -> Column:
     """One well-spread 64-bit key for several columns of whole numbers."""
     key = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        key ^= column.astype(np.uint64, copy=False)
+        np.bitwise_xor(key, column, out=key, dtype=np.uint64, casting="unsafe")
         key *= _ODD
         key ^= key >> np.uint64(32)
     return key
@@ -84,21 +128,21 @@ def joined_key(*columns: Column) -> Column:
 
 def within(visitor_keys: Column, ids: Column) -> Column:
     """A key for each (visitor, well-spread id) that stays in the visitor's key group. Done twice, it is undone."""
-    keys: Column = visitor_keys ^ (ids >> np.uint64(GROUP_BITS))
+    keys: Column = visitor_keys ^ ((ids[:1] if _is_constant(ids) else ids) >> np.uint64(GROUP_BITS))
     return keys
 
 
 def with_all_sites(rows: Columns) -> Columns:
-    """The rows, and those that name a site once more under `ALL_SITES`. A `key` column is freed of its site."""
+    """The rows, and those that name a site once more under `ALL_SITES`."""
     copies = take(rows, rows["site"] != ALL_SITES)
-    if "key" in copies:
-        copies["key"] = within(copies["key"], copies["site"])
     return concat([rows, copies | {"site": constant(ALL_SITES, length(copies), np.uint64)}])
 
 
 def counts(panel: Panel, site: Column, ids: Column, **measures: Column) -> Columns:
     """Rows of the `COUNTS` stream but for their day, summed by site and id."""
-    rows = summed({"site": site, "id": ids, **measures}, joined_key(ids, site), COUNT_MEASURES)
+    rows = summed(
+        {"site": site, "id": ids, **measures}, ids if is_uniform(site) else joined_key(ids, site), COUNT_MEASURES
+    )
     count = length(rows)
     zeros = {name: constant(0, count) for name in COUNT_MEASURES}
     return zeros | rows | {"panel": constant(panel, count, np.uint8), "id": rows["id"].astype(np.uint64)}
@@ -111,9 +155,7 @@ def negated(rows: Columns, measures: Sequence[str]) -> Columns:
 def by_day(rows: Columns) -> Iterator[tuple[int, Columns]]:
     days = rows["day"]
     if len(days) and (days[1:] < days[:-1]).any():
-        # NumPy sorts 16-bit numbers in linear time.
-        since_first = days - days.min()
-        rows = take(rows, np.argsort(since_first.astype(np.uint16) if since_first.max() < 2**16 else days, stable=True))
+        rows = sorted_by(rows, "day")
     starts = run_starts(rows["day"]).tolist()
     for start, stop in zip(starts, [*starts[1:], len(days)], strict=False):
         yield int(rows["day"][start]), take(rows, slice(start, stop))
@@ -123,8 +165,18 @@ def on_day(day: int, rows: Columns) -> Columns:
     return rows | {"day": constant(day, length(rows), np.int32)}
 
 
-def _run_sums(column: Column, order: Column, starts: Column) -> Column:
-    if column.strides == (0,) and len(column):
+def _concatenated(columns: Sequence[Column]) -> Column:
+    if all(_is_constant(column) and column[0] == columns[0][0] for column in columns):
+        return np.broadcast_to(columns[0][0], sum(map(len, columns)))
+    return np.concatenate(columns)
+
+
+def _is_constant(column: Column) -> bool:
+    return column.strides == (0,) and len(column) > 0
+
+
+def run_sums(column: Column, order: Column, starts: Column) -> Column:
+    if _is_constant(column):
         sums: Column = run_lengths(starts, len(order)) * column[0]
         return sums
     return np.add.reduceat(column[order], starts, dtype=np.int64)

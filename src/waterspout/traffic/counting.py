@@ -1,13 +1,14 @@
 """Turns page views into changes of the figures. All views of one visitor and day come to the same `Counter`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from waterspout import Context, key_hashes
-from waterspout.traffic import figures, visits
+from waterspout.traffic import visits
 from waterspout.traffic.columns import (
     Columns,
     as_columns,
@@ -15,19 +16,33 @@ from waterspout.traffic.columns import (
     concat,
     constant,
     counts,
+    is_uniform,
     joined_key,
     length,
     negated,
     on_day,
     run_starts,
+    sorted_by,
     summed,
     take,
     with_all_sites,
     within,
 )
 from waterspout.traffic.database import LAST_SEEN_SECONDS
-from waterspout.traffic.day_files import DayFiles, contains
-from waterspout.traffic.figures import AGENT_PANELS, BUSIEST, COUNTS, DAY_SECONDS, DAYS, NO_ID, VIEW_PANELS, Panel
+from waterspout.traffic.day_files import DayFiles
+from waterspout.traffic.figures import (
+    AGENT_PANELS,
+    ALL_SITES,
+    BUSIEST,
+    COUNT_MEASURES,
+    COUNTS,
+    DAY_MEASURES,
+    DAY_SECONDS,
+    DAYS,
+    NO_ID,
+    VIEW_PANELS,
+    Panel,
+)
 
 
 class Counter:
@@ -45,7 +60,9 @@ class Counter:
         views = as_columns(
             frame.select(name for name, kind in frame.schema.items() if kind != pl.Null).fill_null(NO_ID)
         )
-        views["key"] = within(key_hashes(frame, ("day", "visitor")), views["site"])
+        views["key"] = key_hashes(frame, ("day", "visitor"))
+        if is_uniform(views["site"]):
+            views["site"] = constant(views["site"][0], frame.height, np.uint64)
         del views["visitor"]
         changes: dict[str, list[Columns]] = {DAYS: [], COUNTS: [], BUSIEST: []}
         for day, rows in by_day(views):
@@ -55,51 +72,64 @@ class Counter:
         return {stream: pl.DataFrame(concat(parts)) for stream, parts in changes.items()}
 
     def _count_visits(self, day: int, views: Columns) -> Iterator[tuple[str, Columns]]:
-        spans = with_all_sites(visits.merged(visits.as_spans(views)))
+        spans = visits.merged(visits.as_spans(views))
         keys = np.sort(spans["key"])
         before = self._visits.find(day, keys[run_starts(keys)])
-        after = visits.merged(concat([spans, before]))
-        self._visits.put(day, after)
-        visitors = visits.visitors_of(after)
-        yield BUSIEST, visits.busiest(visitors, self._busiest_count)
+        after = visits.merged(concat([spans, before])) if length(before) else spans
+        self._visits.put(day, sorted_by(after, "key"))
         now = int(self._now())
-        window = range(now - LAST_SEEN_SECONDS, now + DAY_SECONDS)
-        yield from _visit_figures(day, after, visitors, window)
-        if length(before):
-            for stream, rows in _visit_figures(day, before, visits.visitors_of(before), window):
-                yield stream, negated(rows, figures.DAY_MEASURES if stream == DAYS else figures.COUNT_MEASURES)
+        figures_of = partial(self._visit_figures, day, range(now - LAST_SEEN_SECONDS, now + DAY_SECONDS))
+        yield from _by_site_and_in_all(after, figures_of)
+        for stream, rows in _by_site_and_in_all(visits.merged(before), figures_of) if length(before) else ():
+            if stream != BUSIEST:
+                yield stream, negated(rows, DAY_MEASURES if stream == DAYS else COUNT_MEASURES)
+
+    def _visit_figures(self, day: int, window: range, spans: Columns) -> Iterator[tuple[str, Columns]]:
+        visitors = visits.visitors_of(spans)
+        yield DAYS, visits.day_figures(visitors)
+        yield BUSIEST, visits.busiest(visitors, self._busiest_count)
+        yield COUNTS, visits.depth_figures(visitors)
+        yield COUNTS, visits.last_seen_figures(visitors, day * DAY_SECONDS, window)
+        yield COUNTS, visits.page_figures(spans, "entry", "entries")
+        yield COUNTS, visits.page_figures(spans, "exit", "exits")
 
     def _count_panels(self, day: int, views: Columns) -> Iterator[tuple[str, Columns]]:
         # These seldom change from one view of a visitor to the next, so one pass shrinks the rows for them all.
         steady = [panel for panel in (Panel.HOUR, *AGENT_PANELS) if panel.field in views]
         rows = {name: views[name] for name in ("key", "site", "hits", *(panel.field for panel in steady))}
         if len(steady) > 1:
-            rows = summed(rows, rows["key"] ^ joined_key(*(rows[panel.field] for panel in steady)), ["hits"])
+            rows = summed(
+                rows, rows["key"] ^ joined_key(rows["site"], *(rows[panel.field] for panel in steady)), ["hits"]
+            )
         sources = dict.fromkeys(steady, rows) | {panel: views for panel in VIEW_PANELS if panel.field in views}
         new_keys = []
         for panel, source in sources.items():
             pairs = _pairs(panel, source)
-            is_new = ~contains(np.sort(self._seen.find(day, pairs["key"])["key"]), pairs["key"])
+            is_new = ~self._seen.has(day, pairs["key"])
             new_keys.append(pairs["key"][is_new])
             yield COUNTS, counts(panel, pairs["site"], pairs["id"], hits=pairs["hits"], uv=is_new)
         self._seen.put(day, {"key": np.sort(np.concatenate(new_keys))})
 
 
-def _visit_figures(day: int, spans: Columns, visitors: Columns, window: range) -> Iterator[tuple[str, Columns]]:
-    yield DAYS, visits.day_figures(visitors)
-    yield COUNTS, visits.depth_figures(visitors)
-    yield COUNTS, visits.last_seen_figures(visitors, day * DAY_SECONDS, window)
-    yield COUNTS, visits.page_figures(spans, "entry", "entries")
-    yield COUNTS, visits.page_figures(spans, "exit", "exits")
+def _by_site_and_in_all(
+    spans: Columns, figures_of: Callable[[Columns], Iterator[tuple[str, Columns]]]
+) -> Iterator[tuple[str, Columns]]:
+    if is_uniform(spans["site"]):
+        yield from ((stream, with_all_sites(rows)) for stream, rows in figures_of(spans))
+    else:
+        yield from figures_of(take(spans, spans["site"] != ALL_SITES))
+        yield from figures_of(visits.merged(spans | {"site": constant(ALL_SITES, length(spans), np.uint64)}))
 
 
 def _pairs(panel: Panel, views: Columns) -> Columns:
-    """One row for each visitor, site and value of the panel, sorted by a key that stands for them."""
-    rows = {"key": views["key"], "site": views["site"], "id": views[panel.field]}
+    """A row for each visitor and value of the panel, on each site and in all, sorted by a key for the three."""
+    rows = {"key": views["key"], "site": views["site"], "id": views[panel.field], "hits": views["hits"]}
     if panel is not Panel.HOUR:
-        rows = take(rows | {"hits": views["hits"]}, rows["id"] != NO_ID)
-    rows.setdefault("hits", views["hits"])
-    rows["key"] = within(rows["key"], joined_key(constant(panel, length(rows)), rows["id"]))
-    pairs = summed(rows, rows["key"], ["hits"])
+        rows = take(rows, rows["id"] != NO_ID)
+    rows["key"] = within(rows["key"], joined_key(rows["id"], constant(panel, length(rows))))
+    pairs = summed(rows, within(rows["key"], rows["site"]), ["hits"])
+    if not pairs["site"].any():
+        return pairs
     both = with_all_sites(pairs)
-    return pairs if length(both) == length(pairs) else summed(both, both["key"], ["hits"])
+    both["key"] = within(both["key"], both["site"])
+    return summed(both, both["key"], ["hits"])

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from waterspout import Context, StateError
+from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.rules import Rules, mixed_rules
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class Database:
             self._connection.execute(f"PRAGMA synchronous = {'FULL' if context.run_name else 'OFF'}")
             self._connection.execute("PRAGMA cache_size = -32000")
 
-    def claim(self, rules: Rules, may_change_rules: bool) -> None:
+    def claim(self, rules: Rules, may_change_rules: bool, following: ReadOptions | None) -> None:
         """Shuts out older incarnations, and records the rules."""
         # The lineage keys the visitors' fingerprints, so whoever is given the database must not learn it.
         lineage = sha256(self._context.lineage.encode()).hexdigest()
@@ -85,7 +86,10 @@ class Database:
             stored_lineage, commits = sql.execute("SELECT lineage, commits FROM job").fetchone()
             if stored_lineage != lineage and commits:
                 raise self._out_of_step("was counted from other checkpoints")
-            sql.execute("UPDATE job SET lineage = ?, incarnation = ?", (lineage, self._context.incarnation))
+            if stored_lineage == lineage:
+                self._check_not_superseded()
+            values = lineage, self._context.incarnation, json.dumps(following and asdict(following))
+            sql.execute("UPDATE job SET lineage = ?, incarnation = ?, following = ?", values)
             if not commits:
                 sql.execute("DELETE FROM rules")
             if (stored := stored_rules(sql)) != rules:
@@ -97,10 +101,8 @@ class Database:
     def apply(self, number: int, tables: Sequence[tuple[str, DataFrame]]) -> None:
         """Adds the changes of commit `number`, unless they are in already."""
         with self._transaction() as sql:
-            incarnation, commits = sql.execute("SELECT incarnation, commits FROM job").fetchone()
-            if incarnation > self._context.incarnation:
-                raise StateError(f"Another run has taken over {self._path}.")
-            if number <= commits:
+            self._check_not_superseded()
+            if number <= sql.execute("SELECT commits FROM job").fetchone()[0]:
                 return
             self.check_holds(number - 1)
             for table, rows in tables:
@@ -133,6 +135,10 @@ class Database:
             yield
         except sqlite3.DatabaseError as error:
             raise StateError(f"Can't write {self._path}: {error}. Mend this and start again.") from None
+
+    def _check_not_superseded(self) -> None:
+        if self._connection.execute("SELECT incarnation FROM job").fetchone()[0] > self._context.incarnation:
+            raise StateError(f"A later run has written {self._path}: it has taken over, or these checkpoints are old.")
 
     def _out_of_step(self, how: str) -> StateError:
         return StateError(

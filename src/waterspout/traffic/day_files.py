@@ -20,10 +20,10 @@ import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from waterspout import Context, StateError, key_groups
-from waterspout.traffic.columns import Column, Columns, concat, length, take
+from waterspout.traffic.columns import Column, Columns, concat, is_uniform, length, take
 
 _HEADER = b"WSDAY\0\0\1"
-"""The last byte is the format's version. The columns follow, one after another."""
+"""The last byte is the format's version. The columns follow, one after another, each padded to 8 bytes."""
 
 _MOST_MERGED_BYTES = 32 * 2**20
 
@@ -31,11 +31,14 @@ _MOST_MERGED_BYTES = 32 * 2**20
 class _File(NamedTuple):
     name: str
     rows: int
+    uniform: tuple[str, ...]
+    """The columns that hold one value, which is written once."""
+    size_bytes: int
     checksum: int
 
 
 class DayFiles:
-    """A `Store`. `types` gives the columns beside `key`, widest first, and little-endian."""
+    """A `Store`. `types` gives the columns beside `key`."""
 
     def __init__(self, name: str, types: Mapping[str, str], folder: Path, context: Context) -> None:
         self._name = name
@@ -70,15 +73,22 @@ class DayFiles:
             keys = keys[~present]
         return concat(found)
 
+    def has(self, day: int, keys: Column) -> Column:
+        """Whether each of these sorted keys is stored."""
+        found = np.zeros(len(keys), bool)
+        for file in self._days.get(day, ()):
+            found |= _contains(self._map(file)["key"], keys)
+        return found
+
     def put(self, day: int, rows: Columns) -> None:
         """Replaces all that is stored under the keys of these rows, which are sorted by key."""
         if not length(rows):
             return
-        rows = {field: rows[field].astype(kind, copy=False) for field, kind in self._types.items()}
+        rows = {field: rows[field] for field in self._types}
         files = self._days.setdefault(day, [])
         while files and files[-1].rows <= min(2 * length(rows), _MOST_MERGED_BYTES // self._row_bytes - length(rows)):
             older = self._map(files[-1])
-            rows = concat([take(older, ~contains(rows["key"], older["key"])), rows])
+            rows = concat([take(older, ~_contains(rows["key"], older["key"])), rows])
             rows = take(rows, np.argsort(rows["key"], stable=True))
             self._retire(files.pop().name)
         files.append(self._write(rows))
@@ -137,13 +147,18 @@ class DayFiles:
 
     def _write(self, rows: Columns) -> _File:
         name = f"{self._name}-{self._context.incarnation}-{self._context.task_index}-{next(self._numbers)}"
+        uniform = tuple(field for field, column in rows.items() if field != "key" and is_uniform(column))
+        parts: list[Any] = [_HEADER]
+        for field, kind in self._types.items():
+            column = np.ascontiguousarray(rows[field][: 1 if field in uniform else None], kind)
+            parts += column.data, bytes(-column.nbytes % 8)
         checksum = xxh3_64()
         with self._writing(), (self._folder / name).open("wb") as file:
-            for part in (_HEADER, *(np.ascontiguousarray(column).data for column in rows.values())):
+            for part in parts:
                 checksum.update(part)
                 file.write(part)
-        self._unsynced.add(name)
-        return _File(name, length(rows), checksum.intdigest())
+            self._unsynced.add(name)
+            return _File(name, length(rows), uniform, file.tell(), checksum.intdigest())
 
     def _map(self, file: _File) -> Columns:
         """The file stays mapped for as long as these columns live."""
@@ -158,8 +173,9 @@ class DayFiles:
             self._unverified.remove(file.name)
         rows, offset = {}, len(_HEADER)
         for field, kind in self._types.items():
-            rows[field] = np.frombuffer(data, kind, file.rows, offset)
-            offset += rows[field].nbytes
+            column = np.frombuffer(data, kind, 1 if field in file.uniform else file.rows, offset)
+            rows[field] = np.broadcast_to(column, file.rows) if field in file.uniform else column
+            offset += column.nbytes + -column.nbytes % 8
         return rows
 
     def _check_size(self, file: _File) -> None:
@@ -167,7 +183,7 @@ class DayFiles:
             size_bytes = (self._folder / file.name).stat().st_size
         except FileNotFoundError:
             raise self._damaged(file, "is missing") from None
-        if size_bytes != len(_HEADER) + file.rows * self._row_bytes:
+        if size_bytes != file.size_bytes:
             raise self._damaged(file, "has the wrong size")
 
     def _retire(self, name: str) -> None:
@@ -192,10 +208,8 @@ class DayFiles:
             raise StateError(f"Can't write in {self._folder}: {error.strerror}. Mend this and start again.") from None
 
 
-def contains(sorted_keys: Column, keys: Column) -> Column:
+def _contains(sorted_keys: Column, keys: Column) -> Column:
     """Whether each of `keys` is among `sorted_keys`."""
-    if not len(sorted_keys):
-        return np.zeros(len(keys), bool)
     found: Column = sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
     return found
 

@@ -9,7 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from waterspout import Context
-from waterspout.traffic.columns import Column, Columns, concat, constant, joined_key, length, negated, summed, take
+from waterspout.traffic.columns import (
+    Column,
+    Columns,
+    concat,
+    constant,
+    joined_key,
+    length,
+    negated,
+    sorted_by,
+    summed,
+    take,
+)
 from waterspout.traffic.day_files import DayFiles
 from waterspout.traffic.figures import ALL_SITES, COUNT_MEASURES, NO_ID
 
@@ -43,7 +54,7 @@ class LongTail:
         if not was_listed.all():
             kept = {name: np.where(is_listed, 0, after[name]) for name in COUNT_MEASURES}
             rows = concat([lengths, take(kept | {"key": changes["key"], "listed": is_listed}, ~was_listed)])
-            self.files.put(day, take(rows, np.argsort(rows["key"], stable=True)))
+            self.files.put(day, sorted_by(rows, "key"))
         promoted = take(before, is_listed & (before["hits"] > 0))
         rest = concat([take(changes, ~is_listed), negated(promoted, COUNT_MEASURES)])
         rest = summed(rest, joined_key(rest["panel"], rest["site"]), COUNT_MEASURES)

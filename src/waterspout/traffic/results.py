@@ -93,9 +93,14 @@ class Results:
             return _rows(sql, days)[0] | {"sites": sites} | _rows(sql, "SELECT commits, updated_at FROM job")[0]
 
     def rules(self) -> Rules | None:
-        """The rules in force, once something has been counted by them."""
         with self._reading() as sql:
-            return stored_rules(sql) if sql.execute("SELECT commits FROM job").fetchone()[0] else None
+            return stored_rules(sql)
+
+    def following(self) -> Row | None:
+        """The `ReadOptions` of the latest run, if it followed files."""
+        with self._reading() as sql:
+            options: Row | None = json.loads(sql.execute("SELECT following FROM job").fetchone()[0])
+            return options
 
     def recent_visitors(self, site: str | None = None) -> int:
         now = time.time()

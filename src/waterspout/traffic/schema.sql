@@ -54,5 +54,5 @@ CREATE TABLE sources (
 
 CREATE TABLE rules (changed_at REAL, date TEXT, rules TEXT);
 
-CREATE TABLE job (lineage TEXT, incarnation INTEGER, commits INTEGER, updated_at REAL);
-INSERT INTO job VALUES (NULL, 0, 0, NULL);
+CREATE TABLE job (lineage TEXT, incarnation INTEGER, commits INTEGER, updated_at REAL, following TEXT);
+INSERT INTO job VALUES (NULL, 0, 0, NULL, 'null');

@@ -8,7 +8,7 @@ import polars as pl
 
 from waterspout import Context
 from waterspout.traffic import figures
-from waterspout.traffic.columns import as_columns, by_day, concat, joined_key, summed, take
+from waterspout.traffic.columns import Columns, as_columns, by_day, concat, joined_key, summed, take
 from waterspout.traffic.database import MOST_REJECTS, OTHER
 from waterspout.traffic.figures import ALL_SITES, COUNT_MEASURES, DAY_MEASURES, NO_ID, Panel
 from waterspout.traffic.formats import REJECTS, SOURCES
@@ -44,23 +44,26 @@ class Summer:
         if (sources := frames.get(SOURCES)) is not None:
             yield "sources", sources
         if (days := frames.get(figures.DAYS)) is not None:
-            yield "days", self._placed(days).select("site", "date", *DAY_MEASURES)
+            yield (
+                "days",
+                self._placed(pl.DataFrame(_net(days, ("day", "site"), DAY_MEASURES))).select(
+                    "site", "date", *DAY_MEASURES
+                ),
+            )
         if (busiest := frames.get(figures.BUSIEST)) is not None:
             yield "visitors", self._visitors(busiest)
         if (counts := frames.get(figures.COUNTS)) is not None:
             yield from self._panels(counts)
 
     def _visitors(self, busiest: pl.DataFrame) -> pl.DataFrame:
-        rows = self._placed(self._with_names(busiest, "id", "name"))
-        short = pl.Series([f"{id >> 16:012x}" for id in rows["id"]])
+        # A site comes without its name if nothing has changed on it.
+        rows = self._placed(self._with_names(busiest, "id", "name")).drop_nulls("site")
+        short = pl.Series([f"{id >> 16:012x}" for id in rows["id"]], dtype=pl.String)
         # Halved, an id keeps its order as one of SQLite's signed numbers.
         return rows.select("site", "date", pl.col("id") // 2, pl.col("name").fill_null(short), "pv")
 
     def _panels(self, frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
-        counts = as_columns(frame)
-        counts["key"] = joined_key(*(counts[name] for name in ("day", "panel", "site", "id")))
-        counts = summed(counts, counts["key"], COUNT_MEASURES)
-        counts = take(counts, np.any([counts[name] != 0 for name in COUNT_MEASURES], axis=0))
+        counts = _net(frame, ("day", "panel", "site", "id"), COUNT_MEASURES)
         is_named = counts["panel"] >= Panel.PAGE
         listed = [self._tail.listed(day, rows) for day, rows in by_day(take(counts, is_named))]
         rows = self._placed(pl.DataFrame(concat([take(counts, ~is_named), *listed])))
@@ -86,3 +89,11 @@ class Summer:
     def _with_names(self, rows: pl.DataFrame, field: str, name: str) -> pl.DataFrame:
         names = self._names.filter(pl.col("id").is_in(rows[field].unique().implode())).unique("id")
         return rows.join(names.rename({"id": field, "name": name}), on=field, how="left")
+
+
+def _net(frame: pl.DataFrame, keys: Sequence[str], measures: Sequence[str]) -> Columns:
+    """The changes that don't cancel out, sorted by a `key` that stands for `keys`."""
+    rows = as_columns(frame)
+    rows["key"] = joined_key(*(rows[name] for name in keys))
+    rows = summed(rows, rows["key"], measures)
+    return take(rows, np.any([rows[name] != 0 for name in measures], axis=0))

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from waterspout import BatchBolt, Spout, Topology, Transaction, Transactional, WaterspoutError
 from waterspout.traffic import figures as f
 from waterspout.traffic.database import Database
-from waterspout.traffic.formats import REJECTS, SOURCES
+from waterspout.traffic.formats import REJECTS, SOURCES, ReadOptions
 from waterspout.traffic.results import database_in
 from waterspout.traffic.rules import Rules
 
@@ -32,6 +32,8 @@ class Job:
     may_change_rules: bool = False
     scratch: Path | None = None
     """Where a temporary run keeps its files. A named one has its own folder."""
+    following: ReadOptions | None = None
+    """How files are read, if they are followed. Such a job can be handed more."""
     busiest_count: int = 100
     """How many visitors are listed for each day."""
     most_listed: int = 50_000
@@ -119,6 +121,10 @@ class Classify(_Gathering):
         # The lineage is random, lives as long as the counts do, and is known in every worker.
         self._work = Classifier(self.rules, self.context.lineage if self.context.run_name else None).classify
 
+    def execute(self, batch: DataFrame) -> None:
+        self.context.count("lines", batch.height)
+        super().execute(batch)
+
 
 class Count(_KeepingFiles, _Gathering):
     outputs = {f.DAYS: f.DAY_FIELDS, f.COUNTS: f.COUNT_FIELDS, f.BUSIEST: f.BUSIEST_FIELDS}
@@ -142,7 +148,7 @@ class Sum(_KeepingFiles):
 
         self._streams: dict[str, list[DataFrame]] = defaultdict(list)
         self._database = Database(database_in(self.folder), self.context, self.job.busiest_count)
-        self._database.claim(self.job.rules, self.job.may_change_rules)
+        self._database.claim(self.job.rules, self.job.may_change_rules, self.job.following)
         self._summer = Summer(self.folder / "days", self.context, self.job.most_listed)
         self._files = self._summer.files
 

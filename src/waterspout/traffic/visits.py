@@ -7,13 +7,17 @@ visits. So what new views change is the figures of their visitors' visits afterw
 import numpy as np
 
 from waterspout.traffic.columns import (
-    Column,
     Columns,
     constant,
     counts,
+    in_order,
+    is_uniform,
+    joined_key,
     length,
+    pick,
     run_lengths,
     run_starts,
+    run_sums,
     spread,
     summed,
     take,
@@ -24,7 +28,7 @@ from waterspout.traffic.figures import DAY_MEASURES, NO_ID, Panel
 MOST_GAP_SECONDS = 30 * 60
 
 VISIT_TYPES = {"site": "<u8", "entry": "<u8", "exit": "<u8", "pv": "<i8", "first": "<i4", "last": "<i4"}
-"""Beside `key`, which stands for the day, the visitor and the site."""
+"""Beside `key`, which stands for the day and the visitor."""
 
 
 def as_spans(views: Columns) -> Columns:
@@ -35,23 +39,23 @@ def as_spans(views: Columns) -> Columns:
 
 
 def merged(spans: Columns) -> Columns:
-    """The visits, sorted by key and time. Among views in the same second, the pages' ids settle the order."""
+    """The visits of each key and site, together and in time order. Among views in the same second, the pages' ids settle the order."""
     total = length(spans)
-    order = np.argsort(spans["key"])
+    order, keys = in_order(within(spans["key"], spans["site"]))
     # Each visitor gets a stretch of one long time line, so far from the next that no visit reaches across.
-    visitors = run_starts(spans["key"][order])
-    stretch = spread(np.arange(len(visitors)) << 32, visitors, total)
-    first = stretch + spans["first"][order]
-    in_time = np.argsort(first)
-    order, first = order[in_time], first[in_time]
+    visitors = run_starts(keys)
+    stretch_seconds = int(spans["last"].max()) - int(spans["first"].min()) + MOST_GAP_SECONDS + 1
+    stretch = spread(np.arange(len(visitors)) * stretch_seconds, visitors, total)
+    in_time, first = in_order(stretch + spans["first"][order])
+    order = order[in_time]
     last = first if spans["last"] is spans["first"] else stretch + spans["last"][order]
     reach = last if last is first else np.maximum.accumulate(last)
     starts = np.flatnonzero(np.r_[True, first[1:] - reach[:-1] > MOST_GAP_SECONDS])
     ends = starts + run_lengths(starts, total) - 1
     visits = take({name: spans[name] for name in ("key", "site", "first")}, order[starts])
     visits["last"] = (reach[ends] - stretch[ends]).astype(np.int32)
-    visits["pv"] = np.add.reduceat(spans["pv"][order], starts)
-    if spans["entry"].any() or spans["exit"].any():
+    visits["pv"] = run_sums(spans["pv"], order, starts)
+    if not all(is_uniform(spans[end]) and spans[end][0] == NO_ID for end in ("entry", "exit")):
         is_first, is_last = first == spread(first[starts], starts, total), last == spread(reach[ends], starts, total)
         visits["entry"] = np.minimum.reduceat(np.where(is_first, spans["entry"][order], ~np.uint64(0)), starts)
         visits["exit"] = np.maximum.reduceat(np.where(is_last, spans["exit"][order], np.uint64(0)), starts)
@@ -61,12 +65,12 @@ def merged(spans: Columns) -> Columns:
 
 
 def visitors_of(visits: Columns) -> Columns:
-    """One row for each visitor. Their visits must lie together, in time order."""
-    starts = run_starts(visits["key"])
+    """One row for each key and site of `merged` visits."""
+    starts = run_starts(within(visits["key"], visits["site"]))
     visit_counts = run_lengths(starts, length(visits))
     return {
         "key": visits["key"][starts],
-        "site": visits["site"][starts],
+        "site": pick(visits["site"], starts),
         "last": visits["last"][starts + visit_counts - 1],
         "pv": np.add.reduceat(visits["pv"], starts),
         "uv": constant(1, len(starts)),
@@ -94,27 +98,21 @@ def last_seen_figures(visitors: Columns, midnight: int, window: range) -> Column
 def page_figures(visits: Columns, end: str, visit_measure: str) -> Columns:
     """Visits and visitors by their page at one `end`: "entry" or "exit"."""
     rows = take({"key": visits["key"], "site": visits["site"], "id": visits[end]}, visits[end] != NO_ID)
-    pairs = summed(rows | {"visits": constant(1, length(rows))}, within(rows["key"], rows["id"]), ["visits"])
+    pairs = summed(
+        rows | {"visits": constant(1, length(rows))},
+        within(rows["key"], rows["id"]) ^ joined_key(rows["site"]),
+        ["visits"],
+    )
     measures = {visit_measure: pairs["visits"], f"{end}_uv": constant(1, length(pairs))}
     return counts(Panel.PAGE, pairs["site"], pairs["id"], **measures)
 
 
 def busiest(visitors: Columns, most: int) -> Columns:
     """Each site's `most` visitors by views, and then by id. Views only grow, so a day's best are among these."""
-    ids = within(visitors["key"], visitors["site"])
-    rows = {"site": visitors["site"], "id": ids, "pv": visitors["pv"]}
+    rows = {"site": visitors["site"], "id": visitors["key"], "pv": visitors["pv"]}
     # Views alone rule out nearly everyone, and they sort much faster.
-    rows = _leading(rows, np.argsort(_site_ranks(rows["site"]) - rows["pv"]), most, with_ties=True)
-    return _leading(rows, np.lexsort((rows["id"], -rows["pv"], rows["site"])), most, with_ties=False)
-
-
-def _site_ranks(sites: Column) -> Column:
-    return np.searchsorted(np.unique(sites), sites) << 40
-
-
-def _leading(rows: Columns, order: Column, most: int, *, with_ties: bool) -> Columns:
-    total = len(order)
+    if is_uniform(rows["site"]) and length(rows) > most:
+        rows = take(rows, rows["pv"] >= np.partition(rows["pv"], -most)[-most])
+    order = np.lexsort((rows["id"], -rows["pv"], rows["site"]))
     starts = run_starts(rows["site"][order])
-    last_places = spread(starts + np.minimum(run_lengths(starts, total), most) - 1, starts, total)
-    views = rows["pv"][order]
-    return take(rows, order[views >= views[last_places] if with_ties else np.arange(total) <= last_places])
+    return take(rows, order[np.arange(len(order)) - spread(starts, starts, len(order)) < most])
