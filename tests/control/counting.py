@@ -7,7 +7,7 @@ from tests.support import wait_for
 
 KEYS = 50
 APP = """
-import json, os, sys
+import json, sys, time
 from pathlib import Path
 from waterspout import Bolt, Spout, Topology
 import rules
@@ -20,6 +20,12 @@ class Numbers(Spout):
     def next_tuple(self):
         limit = (FOLDER / "limit").read_text()
         start = self.state.get("next", 0)
+        if limit == "stop":
+            print("stopped at", start)
+            return self.done()
+        if limit == "flow":
+            time.sleep(0.02)
+            limit = str(start + 200)
         for number in range(start, min(start + 200, int(limit.rstrip(".")))):
             self.emit(number % rules.KEYS, number)
             self.state["next"] = number + 1
@@ -54,23 +60,26 @@ topology.bolt("report", Report()).global_("count")
 
 
 class Counting:
-    def __init__(self, folder):
+    def __init__(self, folder, code_folder=None):
         self.folder = folder
-        self.app = folder / "app.py"
+        self.app = (code_folder or folder) / "app.py"
         self.app.write_text(APP)
-        (folder / "rules.py").write_text(f"KEYS = {KEYS}\ndef weigh(number): return number + 1\n")
+        self.app.with_name("rules.py").write_text(f"KEYS = {KEYS}\ndef weigh(number): return number + 1\n")
         self.arguments = ("--", folder)
         self.allow(1000)
 
     def allow(self, limit):
+        """A number, a number and "." to end there, "flow" for a steady stream, or "stop" to end that."""
         (self.folder / "limit.draft").write_text(str(limit))
         (self.folder / "limit.draft").replace(self.folder / "limit")
 
-    def finish(self, run, limit):
+    def finish(self, run, limit=None):
         """Ends the input, and checks that every number was counted exactly once."""
-        self.allow(f"{limit}.")
+        self.allow(f"{limit}." if limit else "stop")
         wait_for(lambda: not run.is_running(), "the end")
         assert run.status()["status"] == "finished", run.status()["error"]
+        limit = limit or int(run.logs(search="stopped at").records[-1]["message"].split()[-1])
+        assert limit > KEYS
         self.check(run.logs(level="print", search="totals").records[-1]["message"], limit)
 
     def check(self, line, limit):

@@ -61,15 +61,16 @@ def test_a_dead_coordinator_comes_back_as_it_was_and_a_dead_run_is_not_called_ac
         wait_for(lambda: run.status()["status"] == "inactive")
         assert (run.status()["restarts"], len(pids(run))) == (restarts, 1)
     run.activate()
-    counting.allow(10**9)
+    counting.allow("flow")
     wait_for(lambda: component(run, "count")["executed"] > 1000)
-    counting.allow(0)
 
     coordinator = psutil.Process(run.status()["coordinator"]["pid"])
     os.killpg(os.getpgid(coordinator.pid), signal.SIGKILL)
     wait_for(lambda: control.runs()[0]["status"] == "failed")
     assert (run.status()["workers"], control.runs()[0]["workers"]) == ([], 0)
     assert "waterspout start c" in run.status()["error"]
+    run.start()
+    counting.finish(run)
 
 
 def test_later_edits_change_neither_a_recovery_nor_a_start(cli, counting):

@@ -71,6 +71,7 @@ def _headline(status: dict[str, Any]) -> str:
     facts = [f"{status['name']} is {status['status']}"]
     facts += [f"up {uptime}"] if (uptime := _uptime(status)) else []
     facts += [f"restarts: {status['restarts']}", f"dead letters: {status['dead_letters']:,}"]
+    facts += [f"on Ray at {status['ray']}"] if status["ray"] else []
     facts += [f"bottleneck: {status['bottleneck']}"] if status["bottleneck"] else []
     if not (checkpoint := status["checkpoint"]):
         return ", ".join(facts)

@@ -12,6 +12,10 @@ from waterspout.cli.options import Name
 App = Annotated[Path, typer.Argument(metavar="APP.py", help="A file that defines `topology`.")]
 Arguments = Annotated[list[str] | None, typer.Argument(metavar="[-- ARGS]", help="The file's sys.argv.")]
 Workers = Annotated[int | None, typer.Option(help="Overrides the topology's worker count.")]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster. `local` starts a private one.")
+]
+Storage = Annotated[str | None, typer.Option(metavar="FOLDER|s3://...", help="Keep the checkpoints here from now on.")]
 
 
 def run(
@@ -19,17 +23,21 @@ def run(
     arguments: Arguments = None,
     name: Annotated[str | None, typer.Option(help="Keep state under this name, and resume from it.")] = None,
     workers: Workers = None,
+    ray: Ray = None,
+    storage: Storage = None,
 ) -> None:
     """Run a topology in the foreground, until its input ends or Ctrl-C."""
     from waterspout.control.app import load_app
     from waterspout.control.run import run
 
-    run(load_app(app, arguments or ()), name, workers=workers)
+    run(load_app(app, arguments or ()), name, workers=workers, ray=ray, storage=storage)
 
 
-def submit(app: App, name: Name, arguments: Arguments = None, workers: Workers = None) -> None:
+def submit(
+    app: App, name: Name, arguments: Arguments = None, workers: Workers = None, ray: Ray = None, storage: Storage = None
+) -> None:
     """Run a topology in the background, from a snapshot of its code. Returns once it runs."""
-    _report(control.submit(app, name, arguments or (), workers=workers))
+    _report(control.submit(app, name, arguments or (), workers=workers, ray=ray, storage=storage))
 
 
 def start(

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
+from waterspout.control.home import RunFolder
 from waterspout.control.job import Job
 from waterspout.launch.code import imported_own_modules
 from waterspout.model.errors import WaterspoutError
@@ -56,13 +57,15 @@ def load_app(path: Path, arguments: Sequence[str] = ()) -> Graph:
     return topology
 
 
-def job_of(app: Graph | str | PathLike[str], arguments: Sequence[str], workers: int | None) -> Job:
+def job_of(
+    app: Graph | str | PathLike[str], arguments: Sequence[str], workers: int | None, folder: RunFolder, ray: str | None
+) -> Job:
     """Leaves no trace of the file in this process, which may go on to load another."""
     if isinstance(app, Graph):
-        return Job.of(app, workers)
+        return Job.of(app, workers, folder, ray)
     argv, import_path, imported = sys.argv, list(sys.path), set(sys.modules)
     try:
-        return Job.of(load_app(Path(app), arguments), workers)
+        return Job.of(load_app(Path(app), arguments), workers, folder, ray)
     finally:
         sys.argv, sys.path[:] = argv, import_path
         for name in imported_own_modules().keys() - imported:

@@ -1,21 +1,64 @@
-"""Runs a job's coordinator in the background of this machine, under a parent that restarts it."""
+"""Starts a job's coordinator in the background: on this machine under a parent that restarts it, or on Ray."""
 
 import os
 import subprocess
 import sys
-from contextlib import suppress
+import time
 from pathlib import Path
+from typing import Any
 
+from waterspout.control.dead_letters import DeadLetterFile
 from waterspout.control.home import ENDED, RunFolder, read_record, write_record
 from waterspout.control.job import Job
-from waterspout.control.run import local_service, run_until_signalled, serving
-from waterspout.model.errors import WaterspoutError
+from waterspout.control.journal import LocalJournal
+from waterspout.control.run import run_until_signalled, serving
+from waterspout.control.sites import holding, site_of
+from waterspout.control.store import Store
+from waterspout.launch.local import LocalLauncher
+from waterspout.model.errors import RunError, WaterspoutError
+from waterspout.runtime.coordinator import Coordinator
 
 
-def detach(job: Job, folder: RunFolder, lock: int) -> None:
+def start_in_background(job: Job, folder: RunFolder, storage: str | None) -> None:
+    """Returns once it runs, and raises if it can't."""
+    is_on_cluster = job.ray not in (None, "local")
+    with holding(folder) as lock:
+        store = Store.chosen(folder, storage)
+        folder.coordinator_stderr.write_text("")
+        if job.ray is not None and is_on_cluster:
+            from waterspout.launch.ray.session import connected
+
+            with connected(job.ray, job.code):
+                from waterspout.control.cluster import detach
+
+                detach(job, folder, store, _first_status(job, folder))
+            if not folder.job.exists():
+                job.save(folder.job)
+        else:
+            _detach_here(job, folder, store, lock)
+    site = site_of(folder)
+    while (status := site.known_status())["status"] == "recovering":
+        time.sleep(site.poll_seconds)
+    if status["status"] == "failed":
+        raise RunError(f"{status['error']}\n{folder.coordinator_stderr.read_text(errors='replace')[-2000:]}".strip())
+    if is_on_cluster:
+        job.save(folder.job)
+
+
+def _first_status(job: Job, folder: RunFolder) -> dict[str, Any]:
+    journal = LocalJournal(None, DeadLetterFile(None), (), foreground=False)
+    status = Coordinator(
+        job.plan, LocalLauncher(job.program, job.code, foreground=False), journal, folder.name
+    ).status()
+    return status | {"coordinator": None, "ray": job.ray}
+
+
+def _detach_here(job: Job, folder: RunFolder, store: Store, lock: int) -> None:
     """The new processes take over the lock, so the name is never free in between."""
+    store.adopt(folder)
     job.save(folder.next_job)
-    write_record(folder.status, local_service(job, folder, foreground=False).coordinator.status())
+    write_record(folder.status, _first_status(job, folder))
+    folder.cluster.unlink(missing_ok=True)
     parent = [sys.executable, "-I", "-S", str(Path(__file__).with_name("parent.py"))]
     with folder.coordinator_stderr.open("w") as stderr:
         subprocess.run(
@@ -33,12 +76,18 @@ def _coordinate(path: str, lock: str, role: str) -> None:
     """Returns when the topology has ended, well or badly. Any other exit makes the parent start a successor."""
     os.set_inheritable(int(lock), False)
     folder = RunFolder(Path(path).name, Path(path).parent)
-    predecessor = read_record(folder.status) if role == "successor" else None
-    if predecessor is not None and predecessor["status"] in ENDED:
+    status = read_record(folder.status)
+    if status is None or status["status"] in ENDED:
         return
-    job = Job.load(folder.next_job if folder.next_job.exists() else folder.job)
-    with serving(job, folder, foreground=False, predecessor=predecessor) as coordinator, suppress(WaterspoutError):
-        run_until_signalled(coordinator)
+    predecessor = status if role == "successor" else None
+    try:
+        job = Job.load(folder.next_job if folder.next_job.exists() else folder.job)
+        with serving(job, folder, Store.of(folder), foreground=False, predecessor=predecessor) as coordinator:
+            run_until_signalled(coordinator)
+    except WaterspoutError as error:
+        # It may have failed before there was a coordinator to say so.
+        if (read_record(folder.status) or status)["status"] not in ENDED:
+            write_record(folder.status, status | {"status": "failed", "error": str(error), "workers": []})
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from waterspout.runtime.storage import unwritable
+from waterspout.runtime.storage import Storage, unwritable
 
 
 class DeadLetterFile:
@@ -48,3 +48,36 @@ class DeadLetterFile:
                 if not start or len(lines) >= count:
                     return lines[-count:]
                 tail_bytes *= 4
+
+
+class DeadLetterObjects:
+    """The same lines where nothing can be appended: an object for each checkpoint, named by its offset among them."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._size_bytes = 0
+
+    @property
+    def place(self) -> str:
+        return self._storage.locate("")
+
+    def append(self, lines: Sequence[bytes]) -> int:
+        try:
+            self._storage.write(f"{self._size_bytes:015}.jsonl", data := b"".join(lines))
+        except OSError as error:
+            raise unwritable(self.place, error) from None
+        self._size_bytes += len(data)
+        return self._size_bytes
+
+    def rewind(self, size_bytes: int) -> None:
+        self._size_bytes = size_bytes
+        for name in self._storage.names():
+            if name >= f"{size_bytes:015}":
+                self._storage.delete(name)
+
+    def last(self, count: int) -> list[bytes]:
+        lines: list[bytes] = []
+        for name in sorted(self._storage.names(), reverse=True):
+            if len(lines) < count:
+                lines[:0] = self._storage.read(name).splitlines()
+        return lines[max(0, len(lines) - count) :]

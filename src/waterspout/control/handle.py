@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from waterspout.control import channel
 from waterspout.control.home import ENDED, RunFolder, home_folder, run_names
-from waterspout.control.sites import LocalSite
+from waterspout.control.sites import LocalSite, holding, site_of
 from waterspout.model.errors import RunError, WaterspoutError, suggest
 
 if TYPE_CHECKING:
-    from waterspout.control.job import Job
     from waterspout.control.logs import LogPage
+    from waterspout.control.ray_site import RaySite
     from waterspout.model.graph import Graph
 
-_POLL_SECONDS = 0.02
 _FOLLOW_SECONDS = 0.2
 _RESTART_SECONDS = 30
 
@@ -32,7 +31,13 @@ def runs() -> list[dict[str, Any]]:
 
 
 def submit(
-    app: Graph | str | PathLike[str], name: str, arguments: Sequence[str] = (), *, workers: int | None = None
+    app: Graph | str | PathLike[str],
+    name: str,
+    arguments: Sequence[str] = (),
+    *,
+    workers: int | None = None,
+    ray: str | None = None,
+    storage: str | None = None,
 ) -> Run:
     """Start a topology in the background. Returns once it runs, and raises `RunError` if it can't.
 
@@ -41,11 +46,15 @@ def submit(
         name: Keep state under this name, and resume from it.
         arguments: The file's `sys.argv`.
         workers: Overrides the topology's own count.
+        ray: Run it on the Ray cluster at this address. "local" starts a private one.
+        storage: A folder or s3:// URL for its checkpoints. The name remembers it.
     """
     from waterspout.control.app import job_of
+    from waterspout.control.background import start_in_background
 
     folder = RunFolder(name)
-    return _detach(folder, job_of(app, arguments, workers))
+    start_in_background(job_of(app, arguments, workers, folder, ray), folder, storage)
+    return Run(name)
 
 
 class Run:
@@ -97,7 +106,10 @@ class Run:
         from waterspout.control.logs import LogFilter, read_log
 
         site = self._site
-        page = read_log(site.log_files(), LogFilter(component, task, worker, level, search), last, after)
+        try:
+            page = read_log(site.log_files(), LogFilter(component, task, worker, level, search), last, after)
+        except OSError as error:
+            raise WaterspoutError(f"Can't read the log of {self.name!r}: {error.strerror}") from None
         if component is not None and not page.records and after is None:
             names = [one["name"] for one in site.known_status()["components"]]
             if component not in names:
@@ -118,9 +130,10 @@ class Run:
         """Oldest first, each with `time`, `component`, `task`, `reason` and `value`."""
         import json
 
-        from waterspout.control.dead_letters import DeadLetterFile
+        from waterspout.control.store import Store
 
-        return [json.loads(line) for line in DeadLetterFile(self._folder.dead_letters).last(last)]
+        with (store := Store.of(self._folder).impatient()).explained():
+            return [json.loads(line) for line in store.dead_letters().last(last)]
 
     def peek(self, component: str, stream: str = "default") -> dict[str, Any]:
         """The stream's `fields`, and a few of its latest `tuples` with their values as short text."""
@@ -143,7 +156,7 @@ class Run:
         """Drain, and go on from the checkpoint with other code or sources, as given to `submit`."""
         from waterspout.control.app import job_of
 
-        self._ask("update", job_of(app, arguments, None))
+        self._ask("update", job_of(app, arguments, None, self._folder, None))
 
     def kill(self, wait_seconds: float | None = None) -> None:
         """Drain, checkpoint and stop; by force after the wait, which defaults to `message_timeout`. State is kept."""
@@ -151,37 +164,47 @@ class Run:
         try:
             self._ask("kill", wait_seconds)
         except _Stopped:
+            if not isinstance(site, LocalSite):
+                site.retire()
             return
         while site.is_alive() and site.known_status()["status"] in ENDED:
-            time.sleep(_POLL_SECONDS)
+            time.sleep(site.poll_seconds)
         if (status := site.known_status())["status"] == "failed":
             raise RunError(status["error"])
 
     def start(self, *, foreground: bool = False) -> None:
         """Resume with the stored code, flags and sizes. In the foreground it returns when the topology has ended."""
+        from waterspout.control.background import start_in_background
         from waterspout.control.job import Job
         from waterspout.control.run import run_until_signalled, serving
+        from waterspout.control.store import Store
 
-        job = Job.load(self._folder.job)
+        folder, job = self._folder, Job.load(self._folder.job)
+        if not isinstance(site := self._site, LocalSite) and (plan := site.last_plan()) is not None:
+            job.plan = plan
         if not foreground:
-            _detach(self._folder, job)
+            start_in_background(job, folder, None)
             return
-        with self._folder.held(), serving(job, self._folder, foreground=True) as coordinator:
+        with holding(folder), serving(job, folder, Store.chosen(folder, None), foreground=True) as coordinator:
             run_until_signalled(coordinator)
 
     def forget(self) -> None:
         """Delete a stopped run's checkpoints, results, logs and stored code."""
         import shutil
 
-        with self._folder.held():
+        from waterspout.control.store import Store
+
+        with holding(self._folder):
+            with (store := Store.of(self._folder).impatient()).explained():
+                store.clear()
             try:
                 shutil.rmtree(self.folder)
             except OSError as error:
                 raise WaterspoutError(f"Can't delete {self.folder}: {error}") from None
 
     @property
-    def _site(self) -> LocalSite:
-        return LocalSite(self._folder)
+    def _site(self) -> LocalSite | RaySite:
+        return site_of(self._folder)
 
     def _ask(self, *request: Any) -> Any:
         """Every request may be repeated, so it waits out a coordinator's restart."""
@@ -195,33 +218,20 @@ class Run:
                 raise _Stopped(f"{self.name!r} is {word}, not running. Resume it with `waterspout start {self.name}`.")
             if time.monotonic() > deadline:
                 raise WaterspoutError(f"The coordinator of {self.name!r} doesn't answer. Is it suspended or cut off?")
-            time.sleep(_POLL_SECONDS)
+            time.sleep(site.poll_seconds)
 
 
 class _Stopped(WaterspoutError):
     pass
 
 
-def _detach(folder: RunFolder, job: Job) -> Run:
-    from waterspout.control.background import detach
-
-    with folder.held() as lock:
-        detach(job, folder, lock)
-    site = LocalSite(folder)
-    while (status := site.known_status())["status"] == "recovering":
-        time.sleep(_POLL_SECONDS)
-    if status["status"] == "failed":
-        raise RunError(f"{status['error']}\n{folder.coordinator_stderr.read_text(errors='replace')[-2000:]}".strip())
-    return Run(folder.name)
-
-
 def _summary(folder: RunFolder) -> dict[str, Any]:
-    status = LocalSite(folder).known_status()
+    status = site_of(folder).known_status()
     return {key: status[key] for key in ("name", "topology", "status", "error", "started_at", "restarts")} | {
         "name": folder.name,
         "workers": len(status["workers"]),
         "nodes": sorted({worker["node"] for worker in status["workers"]}),
-        "ray": None,
+        "ray": status.get("ray"),
     }
 
 

@@ -40,8 +40,10 @@ class RunFolder:
         self.name = name
         self.path = (home or home_folder()) / name
         self.lock = self.path / "lock"
-        self.checkpoints = self.path / "checkpoints"
-        self.dead_letters = self.path / "dead-letters.jsonl"
+        self.store = self.path / "store.json"
+        """Says where the checkpoints are, if not in this folder."""
+        self.cluster = self.path / "cluster.json"
+        """Says how to reach the coordinator, if that is on Ray."""
         self.logs = self.path / "logs"
         self.status = self.path / "status.json"
         self.socket = self.path / "control.socket"
@@ -55,7 +57,7 @@ class RunFolder:
         """Creates the folder and holds the name, for as long as any process has the yielded descriptor open."""
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not self.lock.exists() and any(self.path.glob("*")) and not self.checkpoints.exists():
+            if not self.lock.exists() and any(self.path.glob("*")) and not (self.path / "checkpoints").exists():
                 raise WaterspoutError(f"{self.path} holds other files than a run's. Use another name.")
             self.path.mkdir(mode=0o700, exist_ok=True)
             self.path.chmod(0o700)

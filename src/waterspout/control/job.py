@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from waterspout.control.home import replace_file
+from waterspout.control.home import RunFolder, replace_file
 from waterspout.control.passwords import find_passwords
 from waterspout.launch.code import Code
-from waterspout.model.errors import StateError
+from waterspout.model.errors import StateError, WaterspoutError
 from waterspout.model.graph import Graph
 from waterspout.model.plan import Plan
 from waterspout.runtime import pickling
@@ -23,12 +23,21 @@ class Job(Struct):
     program: bytes
     code: Code
     passwords: list[str]
+    ray: str | None
+    paths: dict[str, list[str]]
+    """On Ray, each component's `local_paths()`."""
 
     @classmethod
-    def of(cls, graph: Graph, workers: int | None) -> "Job":
+    def of(cls, graph: Graph, workers: int | None, folder: RunFolder | None, ray: str | None) -> "Job":
         plan, program = graph.compile()
-        code = Code.of_this_process(snapshot=True)
-        return cls(plan.resized(workers), pickling.dump_program(program), code, find_passwords(sys.argv, graph.config))
+        code = Code.of_this_process(snapshot=folder is not None or ray is not None)
+        paths = {
+            name: [_resolved(str(path), name, folder) for path in component.local_paths()]
+            for name, component in program.components.items()
+            if ray is not None and hasattr(component, "local_paths")
+        }
+        passwords = find_passwords(sys.argv, graph.config)
+        return cls(plan.resized(workers), pickling.dump_program(program), code, passwords, ray, paths)
 
     @classmethod
     def load(cls, path: Path) -> "Job":
@@ -51,6 +60,14 @@ class Job(Struct):
             replace_file(path, _header() + b"\n" + pickle.dumps(self), durably=True)
         except OSError as error:
             raise unwritable(str(path), error) from None
+
+
+def _resolved(path: str, component: str, folder: RunFolder | None) -> str:
+    if path != "{folder}":
+        return path
+    if folder is None:
+        raise WaterspoutError(f"{component!r} keeps files in the run's folder, so on Ray it needs --name.")
+    return str(folder.path)
 
 
 def _header() -> bytes:

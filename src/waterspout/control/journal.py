@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from waterspout.control.dead_letters import DeadLetterFile
 from waterspout.control.home import RunFolder, write_record
 from waterspout.control.logs import LogWriter
 from waterspout.control.passwords import censored
@@ -20,12 +19,20 @@ from waterspout.runtime.protocol import Printed
 class LocalJournal:
     """Writes to the terminal in the foreground, and to the folder of a named run."""
 
-    def __init__(self, folder: RunFolder | None, passwords: Sequence[str], *, foreground: bool) -> None:
-        self.dead_letters: DeadLetters = DeadLetterFile(folder.dead_letters if folder else None)
+    def __init__(
+        self,
+        folder: RunFolder | None,
+        dead_letters: DeadLetters,
+        passwords: Sequence[str],
+        *,
+        foreground: bool,
+        first_log: int | None = None,
+    ) -> None:
+        self.dead_letters = dead_letters
         self.on_stdout_error: Callable[[OSError], object] = lambda error: None
         self.passwords = passwords
         self._folder = folder
-        self._log = LogWriter(folder.logs) if folder else None
+        self._log = LogWriter(folder.logs, first_log) if folder else None
         self._foreground = foreground
         self._lock = threading.Lock()
         self._summary = ""

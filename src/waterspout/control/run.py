@@ -9,20 +9,22 @@ from typing import Any
 
 from waterspout.control import channel
 from waterspout.control.app import offer
+from waterspout.control.dead_letters import DeadLetterFile
 from waterspout.control.home import RunFolder
 from waterspout.control.job import Job
 from waterspout.control.journal import LocalJournal
 from waterspout.control.passwords import find_passwords
 from waterspout.control.service import Service
+from waterspout.control.sites import holding
+from waterspout.control.store import Store
 from waterspout.core.placement import Placement
-from waterspout.launch.code import Code
 from waterspout.launch.local import LocalLauncher
+from waterspout.model.errors import WaterspoutError
 from waterspout.model.graph import Graph
 from waterspout.runtime import steering
 from waterspout.runtime.coordinator import Coordinator, RunResult
-from waterspout.runtime.pickling import dump_program
 from waterspout.runtime.protocol import Launcher
-from waterspout.runtime.storage import FolderStorage
+from waterspout.runtime.storage import Storage
 
 
 def run(
@@ -31,15 +33,20 @@ def run(
     seconds: float | None = None,
     workers: int | None = None,
     on_status: Callable[[dict[str, Any]], None] | None = None,
+    ray: str | None = None,
+    storage: str | None = None,
 ) -> RunResult:
     offer(graph)
     with ExitStack() as stack:
-        if name is None:
-            coordinator = _temporary(graph, workers)
+        if name is not None:
+            folder = RunFolder(name)
+            job = Job.of(graph, workers, folder, ray)
+            stack.enter_context(holding(folder))
+            coordinator = stack.enter_context(serving(job, folder, Store.chosen(folder, storage), foreground=True))
+        elif storage is not None:
+            raise WaterspoutError("Only a named run keeps checkpoints. Add --name NAME, or leave out --storage.")
         else:
-            folder, job = RunFolder(name), Job.of(graph, workers)
-            stack.enter_context(folder.held())
-            coordinator = stack.enter_context(serving(job, folder, foreground=True))
+            coordinator = stack.enter_context(_temporary(graph, workers, ray))
         if seconds is not None:
             coordinator.ask(steering.kill_after(coordinator, seconds))
         if on_status is not None:
@@ -47,34 +54,30 @@ def run(
         return run_until_signalled(coordinator)
 
 
-def local_service(job: Job, folder: RunFolder, *, foreground: bool) -> Service:
+@contextmanager
+def serving(
+    job: Job, folder: RunFolder, store: Store, *, foreground: bool, predecessor: dict[str, Any] | None = None
+) -> Iterator[Coordinator]:
+    """The coordinator of a name that is held, behind its control socket."""
+
     def keep(job: Job) -> None:
         job.save(folder.job)
         folder.next_job.unlink(missing_ok=True)
 
-    def make_launcher(job: Job) -> Launcher:
-        return LocalLauncher(job.program, job.code, foreground=foreground)
-
-    journal = LocalJournal(folder, job.passwords, foreground=foreground)
-    service = Service(job, folder, FolderStorage(folder.checkpoints), journal, make_launcher, keep)
-    journal.on_stdout_error = lambda error: service.coordinator.ask(steering.fail(error))
-    return service
-
-
-@contextmanager
-def serving(
-    job: Job, folder: RunFolder, *, foreground: bool, predecessor: dict[str, Any] | None = None
-) -> Iterator[Coordinator]:
-    """The coordinator of a name that is held, behind its control socket."""
-    service = local_service(job, folder, foreground=foreground)
-    if predecessor is not None:
-        service.take_over(predecessor)
-    if not folder.job.exists():
-        job.save(folder.job)
-    # Before the socket is there, so that nobody takes an older status for this coordinator's.
-    service.coordinator.announce()
-    with channel.serving(folder.socket, service.answer):
-        yield service.coordinator
+    with _launching(job, store.part("checkpoints"), foreground=foreground) as launcher:
+        store.adopt(folder)
+        folder.cluster.unlink(missing_ok=True)
+        if not folder.job.exists():
+            job.save(folder.job)
+        journal = LocalJournal(folder, store.dead_letters(), job.passwords, foreground=foreground)
+        service = Service(job, folder, store, journal, launcher, keep)
+        journal.on_stdout_error = lambda error: service.coordinator.ask(steering.fail(error))
+        if predecessor is not None:
+            service.take_over(predecessor)
+        # Before the socket is there, so that nobody takes an older status for this coordinator's.
+        service.coordinator.announce()
+        with channel.serving(folder.socket, service.answer):
+            yield service.coordinator
 
 
 def run_until_signalled(coordinator: Coordinator) -> RunResult:
@@ -91,17 +94,35 @@ def run_until_signalled(coordinator: Coordinator) -> RunResult:
         return coordinator.run()
 
 
-def _temporary(graph: Graph, workers: int | None) -> Coordinator:
+@contextmanager
+def _launching(job: Job, checkpoints: Storage | None, *, foreground: bool) -> Iterator[Launcher]:
+    if job.ray is None:
+        yield LocalLauncher(job.program, job.code, foreground=foreground)
+        return
+    from waterspout.launch.ray.session import connected
+
+    with connected(job.ray, job.code):
+        from waterspout.launch.ray.launcher import RayLauncher
+        from waterspout.launch.ray.survey import take_survey
+
+        launcher = RayLauncher(job.program, job.code.argv, take_survey(job.paths, job.code.cwd, checkpoints))
+        launcher.check_room(job.plan)
+        yield launcher
+
+
+@contextmanager
+def _temporary(graph: Graph, workers: int | None, ray: str | None) -> Iterator[Coordinator]:
     plan, program = graph.compile()
     plan = plan.resized(workers)
-    launcher: Launcher
-    if Placement(plan).workers == 1:
-        from waterspout.launch.in_process import InProcessLauncher
+    with ExitStack() as stack:
+        launcher: Launcher
+        if Placement(plan).workers == 1 and ray is None:
+            from waterspout.launch.in_process import InProcessLauncher
 
-        launcher = InProcessLauncher(program)
-    else:
-        launcher = LocalLauncher(dump_program(program), Code.of_this_process(snapshot=False), foreground=True)
-    journal = LocalJournal(None, find_passwords(sys.argv, graph.config), foreground=True)
-    coordinator = Coordinator(plan, launcher, journal)
-    journal.on_stdout_error = lambda error: coordinator.ask(steering.fail(error))
-    return coordinator
+            launcher = InProcessLauncher(program)
+        else:
+            launcher = stack.enter_context(_launching(Job.of(graph, workers, None, ray), None, foreground=True))
+        journal = LocalJournal(None, DeadLetterFile(None), find_passwords(sys.argv, graph.config), foreground=True)
+        coordinator = Coordinator(plan, launcher, journal)
+        journal.on_stdout_error = lambda error: coordinator.ask(steering.fail(error))
+        yield coordinator

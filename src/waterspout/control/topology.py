@@ -21,6 +21,8 @@ class Topology(Graph):
         *,
         workers: int | None = None,
         on_status: Callable[[dict[str, Any]], None] | None = None,
+        ray: str | None = None,
+        storage: str | None = None,
     ) -> RunResult:
         """Run until the input ends, `seconds` have passed or Ctrl-C is pressed. Raises `RunError` if it fails.
 
@@ -29,7 +31,9 @@ class Topology(Graph):
             seconds: Stop after this long, as `waterspout kill` does.
             workers: Overrides the topology's own count.
             on_status: Called a few times a second with what `waterspout status --json` shows.
+            ray: Run the workers on the Ray cluster at this address. "local" starts a private one.
+            storage: A folder or s3:// URL for a named run's checkpoints. The name remembers it.
         """
         from waterspout.control.run import run
 
-        return run(self, name=name, seconds=seconds, workers=workers, on_status=on_status)
+        return run(self, name=name, seconds=seconds, workers=workers, on_status=on_status, ray=ray, storage=storage)

@@ -92,6 +92,9 @@ class Coordinator:
         """Set with `next_plan` if the code changes too."""
         self.started_at = time.time()
         self.restarts = 0
+        self.node = socket.gethostname()
+        self.ray: str | None = None
+        """The address of the cluster that the workers run on."""
         self.workers: list[p.WorkerHandle] = []
         self.peeks: dict[int, list[Any]] = {}
         """The workers' answers to each open `Peek`."""
@@ -152,7 +155,9 @@ class Coordinator:
         now = time.monotonic()
         wait = max(self.plan.settings.message_timeout if wait_seconds is None else wait_seconds, _LEAST_STOP_SECONDS)
         self._killing |= for_good
-        self._stop_deadline = min(self._stop_deadline, now + wait)
+        # While a worker has no place yet, nothing has started, so there is nothing to drain.
+        is_placed = all(worker.pid for worker in self.workers)
+        self._stop_deadline = min(self._stop_deadline, now + wait * is_placed)
         if self.workers:
             self.lifecycle.stop(wait, now)
 
@@ -169,7 +174,8 @@ class Coordinator:
             "started_at": self.started_at,
             "restarts": self.restarts,
             "paused": not self.lifecycle.active,
-            "coordinator": {"pid": os.getpid(), "node": socket.gethostname()},
+            "coordinator": {"pid": os.getpid(), "node": self.node},
+            "ray": self.ray,
             "dead_letters": count,
             "checkpoint": checkpoint and checkpoint | {"age_seconds": time.time() - checkpoint["time"]},
             "workers": [
