@@ -86,7 +86,7 @@ def _fields(lines: Lines, width: int = _MOST_PIECES) -> pl.DataFrame:
         user_agent=pl.when(_HAS_AGENT).then(_AGENT),
         is_odd=(width <= _QUOTES) | (_REQUEST == ""),
         has_extras=pl.when(_HAS_AGENT).then((_QUOTES > 6) | (_EXTRA != "")).otherwise(_QUOTES > 2),
-        whole=_RESULT.str.contains(r"^ (?:[0-9]{3}|-) (?:[0-9]+|-)(?:[ \t]|$)")
+        whole=_RESULT.str.contains(r"^ (?:[0-9]{3}|[-0]) (?:[0-9]+|-)(?:[ \t]|$)")
         & ((_QUOTES % 2 == 0) | (width <= _QUOTES)),
     ).with_columns(pieces["2"], x_forwarded_for=pl.lit(None, pl.String))
     extras = patched(

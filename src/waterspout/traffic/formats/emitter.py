@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,15 +11,14 @@ import polars as pl
 from waterspout import Spout, WaterspoutError
 from waterspout.traffic.formats import REJECTS, SOURCES, ReadOptions
 from waterspout.traffic.formats.lines import Rows
-from waterspout.traffic.formats.reader import SHOWN_CHARACTERS, Evidence, LineError, LogReader, Parsed
+from waterspout.traffic.formats.reader import SHOWN_CHARACTERS, Evidence, LineError, LogReader
+
+Places = Callable[[Rows], tuple[pl.Series, Rows]]
+"""Turns rows of a block into their sources and line numbers."""
 
 _KEPT_READERS = 256
 _SMALL_BYTES = 1 << 18
 _GATHERED_BYTES = 1 << 22
-
-
-class _ReadAlone(Exception):
-    """Gathered logs turn out to need something that is each one's own."""
 
 
 class Emitter:
@@ -27,7 +26,7 @@ class Emitter:
         self._spout, self._options = spout, options
         self._private = spout.context.run_name is not None
         self._readers: dict[str, LogReader] = {}
-        self._gathered: list[tuple[LogReader, bytes, Evidence]] = []
+        self._gathered: list[tuple[LogReader, bytes]] = []
         self._gathered_bytes = 0
 
     def reader(self, source: str, notes: dict[str, Any]) -> LogReader:
@@ -43,11 +42,9 @@ class Emitter:
     def emit(self, reader: LogReader, data: bytes, numbers: Callable[[Rows], Rows], evidence: Evidence = tuple) -> None:
         """`numbers` turns rows of the block into line numbers. It is called only if one is needed."""
         self.flush()
-        try:
-            parsed = reader.read(data, evidence)
-        except LineError as error:
-            raise WaterspoutError(f"{reader.source}, line {numbers(np.array([error.row]))[0]}: {error}") from None
-        self._send(parsed, [reader], lambda rows: (pl.lit(reader.source), numbers(rows)))
+        self._emit(
+            [reader], data, lambda rows: (pl.repeat(reader.source, len(rows), eager=True), numbers(rows)), evidence
+        )
 
     def gather(self, reader: LogReader, data: bytes, evidence: Evidence = tuple) -> None:
         """As `emit`, for a log's first block. Small ones of one layout wait for `flush` and are parsed as one.
@@ -55,25 +52,27 @@ class Emitter:
         Load balancers write thousands of tiny files, and parsing has a fixed cost of milliseconds.
         """
         if len(data) > _SMALL_BYTES or not reader.can_share(data):
-            self.emit(reader, data, _from_one, evidence)
+            self.emit(reader, data, lambda rows: rows + 1, evidence)
             return
         if self._gathered and reader.notes != self._gathered[0][0].notes:
             self.flush()
-        self._gathered.append((reader, data, evidence))
+        self._gathered.append((reader, data))
         self._gathered_bytes += len(data)
         if self._gathered_bytes > _GATHERED_BYTES:
             self.flush()
 
     def flush(self) -> None:
         gathered, self._gathered, self._gathered_bytes = self._gathered, [], 0
-        if len(gathered) > 1:
-            try:
-                self._emit_together([reader for reader, _, _ in gathered], [data for _, data, _ in gathered])
-                return
-            except (_ReadAlone, LineError):
-                pass
-        for reader, data, evidence in gathered:
-            self.emit(reader, data, _from_one, evidence)
+        if not gathered:
+            return
+        readers, blocks = zip(*gathered, strict=True)
+
+        def places(rows: Rows) -> tuple[pl.Series, Rows]:
+            firsts = np.cumsum([0, *(block.count(b"\n") for block in blocks)])
+            which = np.searchsorted(firsts, rows, side="right") - 1
+            return pl.Series([reader.source for reader in readers]).gather(which), rows - firsts[which] + 1
+
+        self._emit(readers, b"".join(blocks), places)
 
     def reject_long_line(self, reader: LogReader, line: int, start: bytes) -> None:
         reader.note_long_line(start)
@@ -88,17 +87,12 @@ class Emitter:
             if reader.unrecognised:
                 raise reader.unrecognised
 
-    def _emit_together(self, readers: Sequence[LogReader], blocks: Sequence[bytes]) -> None:
-        def places(rows: Rows) -> tuple[pl.Series, Rows]:
-            firsts = np.cumsum([0, *(block.count(b"\n") for block in blocks)])
-            which = np.searchsorted(firsts, rows, side="right") - 1
-            return pl.Series([reader.source for reader in readers]).gather(which), rows - firsts[which] + 1
-
-        self._send(readers[0].read(b"".join(blocks), _read_alone), readers, places)
-
-    def _send(
-        self, parsed: Parsed, readers: Sequence[LogReader], places: Callable[[Rows], tuple[pl.Expr | pl.Series, Rows]]
-    ) -> None:
+    def _emit(self, readers: Sequence[LogReader], data: bytes, places: Places, evidence: Evidence = tuple) -> None:
+        try:
+            parsed = readers[0].read(data, evidence)
+        except LineError as error:
+            sources, numbers = places(np.array([error.row]))
+            raise WaterspoutError(f"{sources[0]}, line {numbers[0]}: {error}") from None
         if first := readers[0].take_description():
             others = [
                 first | {"source": other.source, "visitor_sample": "", "time_sample": ""} for other in readers[1:]
@@ -110,11 +104,3 @@ class Emitter:
             sources, numbers = places(parsed.rejects["row"].to_numpy())
             rejects = parsed.rejects.with_columns(source=sources, line=pl.Series(numbers, dtype=pl.Int64))
             self._spout.emit_batch(rejects.select("source", "line", "reason", "text"), stream=REJECTS)
-
-
-def _from_one(rows: Rows) -> Rows:
-    return rows + 1
-
-
-def _read_alone() -> NoReturn:
-    raise _ReadAlone

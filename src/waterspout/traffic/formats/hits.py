@@ -52,9 +52,9 @@ def _with_target(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     methods = [_tidy_each(cells["method"], lambda method: method.strip(" -").upper())] if "method" in cells else []
     targets = [cells["target"]] if "target" in cells else []
     if "request" in cells:
-        method, target = _requests(cells["request"])
+        method, requested = _requests(cells["request"])
         methods.append(method.fill_null("") if layout.verbatim_requests else method)
-        targets.append(target)
+        targets.append(requested)
     if "path" in cells:
         targets.append(cells["path"])
     if methods:

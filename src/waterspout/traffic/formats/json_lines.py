@@ -27,7 +27,7 @@ _MOST_KEYS = 300
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?:[0-9a-cA-Ce-fE-F][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2})*"'
 _SCALAR = rf"(?:{_STRING}|-?(?:0|[1-9][0-9]{{0,17}})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{{1,2}})?|true|false|null)"
 _LEAF = rf"(?:{_SCALAR}|\[ *(?:{_SCALAR}(?: *, *{_SCALAR})*)? *\]|\{{ *\}})"
-_EMPTY = b"{}"
+_SETTLED_ROLES = ("time", "date", "session", "user")
 
 
 class JsonLines(Layout, frozen=True):
@@ -37,31 +37,26 @@ class JsonLines(Layout, frozen=True):
         frame, paths = self._read(lines, options)
         first = assign_roles(self.columns, options)
         names = [*self.columns, *sorted(paths.keys() - set(self.columns))]
-        positions = dict(first.positions)
+        positions = {role: [*among] for role, among in first.positions.items()}
         for role, among in by_role(names).items():
-            if role not in ("session", "user", "date", "time") and not (role == "site" and "client" in positions):
-                positions[role] = among
-            elif role == "site":
-                positions[role] = [at for at in among if at not in first.positions["client"]] or positions.get(role, [])
-        positions = {role: among for role, among in positions.items() if among}
+            if role not in _SETTLED_ROLES and (late := [at for at in among if at >= len(self.columns)]):
+                positions[role] = [at for at in among if at in late or at in positions.get(role, ())]
         picked = pick(positions, lambda at: paths.get(names[at], pl.lit(None, pl.String)))
-        cells = frame.with_columns(**{f"role {role}": column for role, column in picked.items()})
-        cells = cells.select(pl.col(f"role {role}").alias(role) for role in picked)
+        for role in picked.keys() & first.positions.keys() & {"agent", "referrer"}:
+            picked[role] = picked[role].fill_null("")
         # A server's other messages have a time too, but no client or status.
-        essential = [role for role in ("client", "status") if role in first.positions and not first.tracking]
-        known = [role for role in ("agent", "referrer") if role in first.positions]
-        return cells.with_columns(
-            pl.col(known).fill_null(""), pl.all_horizontal(True, pl.col(essential).is_not_null()).alias(WHOLE)
-        ).with_columns(pl.col(WHOLE) & pl.col("time").is_not_null())
+        essential = first.positions.keys() & ({"time"} if first.tracking else {"time", "client", "status"})
+        picked[WHOLE] = pl.all_horizontal(picked[role].is_not_null() for role in essential)
+        return frame.with_columns(**picked).select(*picked)
 
     def _read(self, lines: Lines, options: ReadOptions) -> tuple[pl.DataFrame, dict[str, pl.Expr]]:
         sampled = range(0, len(lines), -(-len(lines) // _SAMPLE_LINES))
         leaves = {path: value for row in sampled for path, value in _leaves(decode(lines[row]) or {})}
         leaves = dict(list(leaves.items())[:_MOST_KEYS])
-        is_wanted = {*self.columns}.__contains__ if options.visitor or options.time else lambda name: False
+        used = {self.columns[at] for at in assign_roles(self.columns, options).used()}
 
         def wanted(path: Path) -> bool:
-            return bool(role_of(name := ".".join(path))) or is_wanted(name)
+            return bool(role_of(name := ".".join(path))) or name in used
 
         def rewrite(line: bytes) -> bytes:
             found = {path: value for path, value in _leaves(decode(line.decode()) or {}) if wanted(path)}

@@ -120,8 +120,14 @@ class LogReader:
             self.unrecognised = self._unknown_format(start, Unrecognised("It has no line shorter than 1 MB."))
 
     def can_share(self, data: bytes) -> bool:
-        """Whether another reader with equal notes would make the same of this first block."""
-        return bool(self.notes.layout) and not self._titles and data.count(W3C_FIELDS.encode()) <= 1
+        """Whether another reader with equal notes would make the same of this first block.
+
+        Not so where people choose the spelling: a date's order is for each file to settle.
+        """
+        layout = self.notes.layout
+        if layout is None or type(layout) is Delimited or layout.name in ("JSON", "--format"):
+            return False
+        return data.count(W3C_FIELDS.encode()) <= 1
 
     def take_description(self) -> dict[str, str] | None:
         """A row of `SOURCE_FIELDS`, once there is one, and only once."""
@@ -177,7 +183,8 @@ class LogReader:
     def _times(self, layout: Layout, texts: pl.Series, evidence: Evidence) -> pl.DataFrame:
         names = [plain(name) for name in layout.columns]
         time_name = names[assign_roles(layout.columns, self._options).positions["time"][0]]
-        utc = isinstance(layout, W3C) or "cip" in names or "utc" in time_name
+        # CloudFront's JSON and CSV have W3C's fields.
+        utc = layout.name in ("W3C", "Caddy") or "cip" in names or "utc" in time_name
         clock = Clock(self._options.tz, self._options.date_order or self.notes.date_order, utc)
         try:
             return clock.read(texts)
