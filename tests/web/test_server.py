@@ -125,6 +125,21 @@ def test_metrics(ui):
         assert 0 <= value(f"{level}_queue_fill", **labels) <= 1
 
 
+def test_a_frozen_topology_does_not_spoil_the_scrape(own_run, monkeypatch):
+    monkeypatch.setattr("waterspout.web.topologies._PATIENCE_SECONDS", 0.1)
+    coordinator, tokens = psutil.Process(own_run.status()["coordinator"]["pid"]), Tokens.drawn()
+    with serving_ui(tokens, port=0) as address:
+        link = Link(address.link(tokens.reader))
+        coordinator.suspend()
+        try:
+            metrics, listed = link.ask("metrics").text, link.ask("api/topologies").json
+        finally:
+            coordinator.resume()
+    assert 'waterspout_status{status="active",topology="own"}' in metrics
+    assert "waterspout_component" not in metrics
+    assert [one["name"] for one in listed] == ["own"]
+
+
 def test_the_command_binds_loopback_keeps_its_tokens_and_ends_quietly(cli, home):
     server = cli.start("ui", "--port", 0)
     operator, reader = links_of(server, 2)

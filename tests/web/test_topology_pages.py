@@ -87,8 +87,11 @@ def test_selected_text_stays(ui, page):
     cell.select_text()
     expect(page.get_by_text("Paused while text is selected")).to_be_visible()
     selected = page.evaluate("getSelection().toString()")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
     page.clock.run_for(5000)
     assert page.evaluate("getSelection().toString()") == selected == cell.inner_text()
+    assert not requests
     page.get_by_role("heading", name="Components").click()
     expect(cell).not_to_have_text(selected)
 

@@ -13,7 +13,7 @@ from waterspout.model.errors import WaterspoutError
 from waterspout.traffic.results import Results
 from waterspout.traffic.rules import Rules
 from waterspout.web.answers import figures, query
-from waterspout.web.periods import Period, plotted, presets
+from waterspout.web.periods import Period, Unit, between, plotted, presets
 
 PAGE_LISTS = ("pages", "entry_pages", "exit_pages")
 # Rejected lines stay out: they name the server's files, and a dashboard is made to be shared.
@@ -70,7 +70,9 @@ def view(results: Results, period: Period, whole: Period, site: str | None, top:
     )
     return {name: report[name] for name in _SHOWN} | {
         "period": period,
+        "period_days": period.days,
         "earlier": earlier,
+        "earlier_days": earlier and Period(max(earlier.since, whole.since), earlier.until).days,
         "later": later,
         "days": report["days"][-top:],
         "unit": period.unit,
@@ -83,7 +85,7 @@ def view(results: Results, period: Period, whole: Period, site: str | None, top:
 
 
 def page_history(results: Results, path: str, period: Period, site: str | None) -> dict[str, Any]:
-    unit = "month" if period.unit == "month" else "day"
+    unit: Unit = "month" if period.unit == "month" else "day"
     rows = results.page_history(path, period.since, period.until, site)
     return {"unit": unit, "period": period, "chart": plotted(rows, period, unit, ("pv", "uv", "entries", "exits"))}
 
@@ -118,7 +120,7 @@ def _page(results: Results, asked: _PageQuery) -> dict[str, Any]:
 
 def _chosen(asked: _Choice, whole: Period) -> tuple[str | None, Period]:
     if asked.since or asked.until:
-        period = Period(asked.since or whole.since, asked.until or whole.until)
+        period = between(asked.since, asked.until, whole)
         if period.days < 1:
             raise WaterspoutError(f"The range ends on {period.until}, before it begins on {period.since}.")
         return None, period

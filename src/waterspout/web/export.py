@@ -13,7 +13,7 @@ import msgspec
 
 from waterspout.traffic.results import Results
 from waterspout.web import dashboard, pages
-from waterspout.web.periods import Period, presets
+from waterspout.web.periods import between, presets
 
 _ROWS = 100
 _MAIN = "traffic/exported.js"
@@ -43,8 +43,7 @@ def dashboard_html(
 
 def _figures(results: Results, since: date | None, until: date | None, site: str | None) -> dict[str, Any]:
     stored = dashboard.whole_period(results.overview())
-    first = since or min(stored.since, until or date.max)
-    whole = Period(first, until or max(stored.until, first))
+    whole = between(since, until, stored)
     shorter = {name: one for name, one in presets(whole).items() if one.since > whole.since}
     views = {
         name: dashboard.view(results, period, stored, site, _ROWS)

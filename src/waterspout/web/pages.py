@@ -35,7 +35,7 @@ def served_page(settings: dict[str, Any]) -> Page:
     links = [f'<link rel="stylesheet" href="static/{path}">' for path in _STYLES]
     imports = {name: f"./static/{path}" for name, path in _LIBRARIES.items()}
     head = "\n".join([*links, scripts(nonce, settings, imports, "./static/main.js")])
-    sources = f"script-src 'nonce-{nonce}'; style-src 'self'; font-src 'self'; connect-src 'self'"
+    sources = f"script-src 'self' 'nonce-{nonce}'; style-src 'self'; font-src 'self'; connect-src 'self'"
     return page("Waterspout", sources, head, "<noscript>This page needs JavaScript.</noscript>")
 
 

@@ -38,6 +38,12 @@ class Period:
             return None
 
 
+def between(since: date | None, until: date | None, whole: Period) -> Period:
+    """An open end is that of `whole`, as far as the other end allows."""
+    first = since or min(whole.since, until or date.max)
+    return Period(first, until or max(whole.until, first))
+
+
 def presets(whole: Period) -> dict[str, Period]:
     """Ranges count back from the last day with views, since a log may be years old."""
 

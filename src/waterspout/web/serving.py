@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import uvicorn
 from starlette.applications import Starlette
@@ -37,13 +38,22 @@ def serving_ui(
 
 @contextmanager
 def serving_dashboard(
-    database: Path, name: str | None, host: str = "127.0.0.1", port: int | None = None, public_url: str | None = None
+    database: Path,
+    name: str | None,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    public_url: str | None = None,
+    **opening: object,
 ) -> Iterator[str]:
-    """Serves one traffic dashboard, and gives the link to it. A name keeps its token, which opens nothing else."""
+    """Serves one traffic dashboard, and gives the link to it. A name keeps its token, which opens nothing else.
+
+    The link opens at the `since`, `until` and `site` in `opening`.
+    """
+    query = urlencode({key: value for key, value in opening.items() if value is not None})
     tokens = Tokens(Tokens.kept().derive(f"dashboard {name}")) if name else Tokens.drawn()
     routes = dashboard.routes("/api/traffic", lambda request: database)
     with _serving(routes, {"page": "dashboard", "title": name or "Traffic"}, tokens, host, port, public_url) as address:
-        yield address.link(tokens.reader)
+        yield address.link(tokens.reader) + (query and f"#/?{query}")
 
 
 def wait_for_interrupt() -> None:

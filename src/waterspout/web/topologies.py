@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from waterspout.control import Run, home_folder, runs
-from waterspout.model.errors import WaterspoutError
 from waterspout.traffic.results import database_in
 from waterspout.web.answers import action, contents, figures, is_operator, query
 
 _SUMMARY = ("name", "status", "started_at", "restarts", "dead_letters", "checkpoint", "workers", "bottleneck")
+_NO_FIGURES: dict[str, Any] = {"workers": [], "components": []} | dict.fromkeys(
+    ["bottleneck", "checkpoint", "dead_letters"]
+)
+_ASKED_AT_ONCE = 16
+_PATIENCE_SECONDS = 5
+"""Half of what Prometheus allows a scrape by default."""
 _LOG_RECORDS = 500
 _DEAD_LETTERS = 100
 _SHOWN_CHARACTERS = 10_000
@@ -53,19 +58,17 @@ class _Rebalance(_Kill):
     executors: dict[str, int] = {}
 
 
-def statuses() -> Iterator[dict[str, Any]]:
-    """Of every run. One that can't be asked, or has just been forgotten, doesn't hide the others."""
-    for listed in runs():
-        try:
-            yield Run(listed["name"]).status() | {"name": listed["name"]}
-        except WaterspoutError:
-            yield listed | {
-                "workers": [],
-                "components": [],
-                "bottleneck": None,
-                "checkpoint": None,
-                "dead_letters": None,
-            }
+def statuses() -> list[dict[str, Any]]:
+    """Of every run. One that is frozen, or has just been forgotten, is given as listed and doesn't hide the others."""
+    listed = runs()
+    pool = ThreadPoolExecutor(_ASKED_AT_ONCE)
+    asked = [pool.submit(lambda name: Run(name).status(), one["name"]) for one in listed]
+    wait(asked, _PATIENCE_SECONDS)
+    pool.shutdown(wait=False)
+    return [
+        answer.result() if answer.done() and not answer.exception() else one | _NO_FIGURES
+        for one, answer in zip(listed, asked, strict=True)
+    ]
 
 
 def traffic_database(request: Request) -> Path:

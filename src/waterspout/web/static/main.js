@@ -4,7 +4,7 @@ import { render } from "preact";
 import { get, keepToken } from "./shared/api.js";
 import { Frame } from "./shared/frame.js";
 import { useLive } from "./shared/live.js";
-import { useRoute } from "./shared/route.js";
+import { link, useRoute } from "./shared/route.js";
 import { Empty, Pending, html, settings } from "./shared/view.js";
 import { TopologyList } from "./topology/list.js";
 import { TopologyPage } from "./topology/page.js";
@@ -29,7 +29,8 @@ function Ui() {
     return html`<${Empty} title="There is no such page"><a href="#/">Show all topologies</a><//>`;
   }
 
-  return html`<${Frame} home="#/" name=${name} note=${role.data === "reader" && "Read-only"}>${page()}<//>`;
+  const crumb = name && html`<a class="muted" href=${link(["topologies", name])}>${name}</a>`;
+  return html`<${Frame} home="#/" crumb=${crumb} note=${role.data === "reader" && "Read-only"}>${page()}<//>`;
 }
 
 function DashboardAlone() {

@@ -94,7 +94,7 @@ function Key({ series }) {
 }
 
 function options(series, timeAxis, tickFormat, scale) {
-  const axis = { stroke: GREY, font: FONT, ticks: { show: false } };
+  const axis = { stroke: GREY, font: FONT, gap: 9, ticks: { show: false } };
   const wholeSteps = [...Array(13).keys()].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
   return {
     legend: { show: false },
@@ -115,15 +115,15 @@ function options(series, timeAxis, tickFormat, scale) {
       {
         ...axis,
         grid: { show: false },
-        size: 30,
-        space: 76,
+        size: 34,
+        space: 66,
         incrs: timeAxis.steps,
         values: (_, ticks) => ticks.map(timeAxis.tick),
       },
       {
         ...axis,
         grid: { stroke: GRID, width: 1 },
-        size: 64,
+        size: 66,
         space: 36,
         ...(scale === "whole" && { incrs: wholeSteps }),
         ...(scale === "log" && { splits: powersOfTen, filter: (_, ticks) => ticks }),

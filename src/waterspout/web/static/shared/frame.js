@@ -7,7 +7,7 @@ import { Icon, IconButton, html } from "./view.js";
 
 const chosenTheme = stored("theme");
 
-export function Frame({ home, name, note, isLive = true, children }) {
+export function Frame({ home, crumb, note, isLive = true, children }) {
   return html`
     <header class="bar">
       <nav aria-label="Where you are">
@@ -15,7 +15,7 @@ export function Frame({ home, name, note, isLive = true, children }) {
           <${Icon} name="logo" />
           <span>Waterspout</span>
         </a>
-        ${name && html`<span class="crumb">${name}</span>`}
+        ${crumb && html`<span class="crumb">${crumb}</span>`}
       </nav>
       ${note && html`<span class="tag">${note}</span>`}
       <${ThemeButton} />

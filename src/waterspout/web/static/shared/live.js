@@ -1,5 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
+const RETRY_SECONDS = 2;
+
 /**
  * Calls `load(previous)` again and again while the page is visible, and starts afresh when `key` changes.
  *
@@ -21,17 +23,19 @@ export function useLive(key, load, { seconds = 1, paused = false } = {}) {
       const thisRound = ++round;
       const isWanted = () => isAskedFor || !data || !(document.hidden || latest.current.paused || isSelecting());
       const startedAt = performance.now();
+      let restSeconds = seconds;
       clearTimeout(timer);
       if (isWanted()) {
         try {
           const fresh = await latest.current.load(data);
           if (thisRound === round && isWanted()) setState({ key, data: (data = fresh) });
         } catch (error) {
+          restSeconds = RETRY_SECONDS;
           if (thisRound === round) setState({ key, data, error: error.message });
         }
       }
       // A slow answer earns the server as long a rest.
-      if (thisRound === round) timer = setTimeout(poll, Math.max(seconds * 1000, performance.now() - startedAt));
+      if (thisRound === round) timer = setTimeout(poll, Math.max(restSeconds * 1000, performance.now() - startedAt));
     }
 
     refresh.current = () => poll(true);

@@ -2,7 +2,7 @@
 
 import * as format from "../shared/format.js";
 import { useLive } from "../shared/live.js";
-import { useRoute } from "../shared/route.js";
+import { link, useRoute } from "../shared/route.js";
 import { Empty, Outdated, Pending, Select, html, useTitle } from "../shared/view.js";
 import * as dates from "./dates.js";
 import { Headline } from "./headline.js";
@@ -12,14 +12,15 @@ import { RangePicker } from "./picker.js";
 
 export function Dashboard({ title, source }) {
   useTitle(title);
-  const { parameters, go } = useRoute();
+  const { path, parameters, go } = useRoute();
   const { period, since, until, site, page } = parameters;
   const choice = { period, since, until, site };
   const live = useNews(source, choice);
   if (!live.data) {
+    const mayBeToBlame = live.error && Object.values(choice).some(Boolean);
     return html`
       <${Pending} live=${live} />
-      ${live.error && html`<a class="way-out" href=${location.hash.split("?")[0] || "#"}>Back to the usual range</a>`}
+      ${mayBeToBlame && html`<a class="way-out" href=${link(path)}>Back to the usual range</a>`}
     `;
   }
 

@@ -73,7 +73,10 @@ export function Headline({ view, onChoose }) {
           `,
         )}
       </div>
-      <p class="note">${chosen.title} by ${view.unit}</p>
+      <p class="note">
+        <b>${chosen.title} by ${view.unit}</b>
+        ${chosen.field === "uv" && view.period_days > 1 && "· over several days, visitors are the sum of each day's"}
+      </p>
       <${Chart}
         label="${chosen.title} by ${view.unit}"
         times=${view.chart.times}
@@ -91,6 +94,10 @@ export function Headline({ view, onChoose }) {
 
 function Change({ metric, view }) {
   const [now, before] = [view.totals, view.previous].map((totals) => valueOf(metric, totals));
+  // Where counting began within the previous period, its sums are no fair measure.
+  if (view.earlier_days < view.period_days && !metric.isPerVisit) {
+    return html`<span>${metric.format(before)} in the ${format.plural(view.earlier_days, "day")} before</span>`;
+  }
   const change = before ? now / before - 1 : 0;
   const tone = change > 0 === !metric.isLowerBetter ? "good" : "bad";
   return html`

@@ -1,5 +1,6 @@
 // Which lists the dashboard has, and on which card. In each, the first column sets the length of the bars.
 
+import { plural } from "../shared/format.js";
 import * as dates from "./dates.js";
 
 const VISITORS = ["uv", "Visitors"];
@@ -64,7 +65,7 @@ export const CARDS = {
     list("devices", "Kinds", "Device", [VIEWS, VISITORS]),
   ],
   Depth: [
-    list("depths", "Histogram", "Page views in a day", [VISITORS], { rowsOf: (view) => binned(view.depths) }),
+    list("depths", "Histogram", "In one day", [VISITORS], { rowsOf: (view) => binned(view.depths) }),
     list("visitors", "Busiest visitors", "Visitor", [VIEWS], {
       nameOf: (row) => `${row.visitor} · ${dates.day(row.date)}`,
     }),
@@ -90,11 +91,12 @@ export const CARDS = {
 };
 
 function binned(depths) {
-  const bins = DEPTH_LIMITS.map((most, at) => {
-    const least = (DEPTH_LIMITS[at - 1] ?? 0) + 1;
+  const deepest = depths.at(-1)?.depth ?? 0;
+  return DEPTH_LIMITS.flatMap((limit, at) => {
+    const [least, most] = [(DEPTH_LIMITS[at - 1] ?? 0) + 1, Math.min(limit, deepest)];
+    if (least > most) return [];
     const inside = depths.filter(({ depth }) => depth >= least && depth <= most);
-    const name = most === Infinity ? `${least} or more` : least === most ? `${least}` : `${least}–${most}`;
+    const name = least === most ? plural(most, "view") : `${least}–${plural(most, "view")}`;
     return { name, uv: inside.reduce((total, row) => total + row.uv, 0) };
   });
-  return bins.slice(0, bins.findLastIndex((bin) => bin.uv) + 1);
 }
