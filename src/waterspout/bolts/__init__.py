@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from waterspout.bolts.measures import Count, Distinct, Max, MaxRepeats, Mean, Min, Sum
     from waterspout.bolts.multilang.shell import ShellBolt, ShellSpout
     from waterspout.bolts.top import MergeRankings, RollingTopN
+    from waterspout.bolts.window_aggregate import WindowAggregate
+    from waterspout.bolts.window_bolt import Window, WindowBolt
+    from waterspout.bolts.window_shapes import Session, Sliding, Tumbling
 
 __all__ = [
     "Aggregate",
@@ -30,14 +33,26 @@ __all__ = [
     "MergeRankings",
     "Min",
     "RollingTopN",
+    "Session",
     "ShellBolt",
     "ShellSpout",
+    "Sliding",
     "Sum",
+    "Tumbling",
+    "Window",
+    "WindowAggregate",
+    "WindowBolt",
 ]
 
 __getattr__ = lazy_exports(
     __name__,
     {
+        "Window": "window_bolt",
+        "WindowBolt": "window_bolt",
+        "WindowAggregate": "window_aggregate",
+        "Session": "window_shapes",
+        "Sliding": "window_shapes",
+        "Tumbling": "window_shapes",
         "Count": "measures",
         "Distinct": "measures",
         "Max": "measures",

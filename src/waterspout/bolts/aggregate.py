@@ -47,7 +47,7 @@ class Aggregate(BatchBolt):
         from waterspout.bolts.totals import Totals
 
         check_keys_meet(self.context)
-        self._totals = Totals(self._keys, self.measures, f"by ({', '.join(self._keys)})", removable=False)
+        self._totals = Totals(self._keys, self.measures, removable=False)
         self.context.keep("totals", self._totals)
         self._is_watched = bool(self.context.subscribers_of("default"))
 

@@ -23,20 +23,15 @@ _MOST_FRAME_ROWS = 262_144
 
 
 class Totals:
-    """A `Store`.
+    """A `Store`. Only a `removable` one can `fold` and `remove`, which costs memory for each pair."""
 
-    Args:
-        shape: What the rows are keyed by, in words. State that was kept for another shape is refused.
-        removable: Whether `fold` and `remove` will be used, which costs memory for each pair.
-    """
-
-    def __init__(self, keys: Sequence[str], measures: Mapping[str, Measure], shape: str, *, removable: bool) -> None:
+    def __init__(self, keys: Sequence[str], measures: Mapping[str, Measure], *, removable: bool) -> None:
         self.table = KeyTable()
         self.parts = parts_of(measures.values())
         self._keys = list(keys)
         self._measures = measures
         self._removable = removable
-        self._definition = f"{', '.join(sorted(set(map(repr, measures.values()))))} {shape}"
+        self._definition = f"{', '.join(sorted(set(map(repr, measures.values()))))} by ({', '.join(keys)})"
         self._types: dict[str, pl.DataType] = {}
         """Of each sum, min and max that has had a value."""
         self._pairs = {part.field: KeyTable() for part in self.parts if part.operation in ("distinct", "repeats")}

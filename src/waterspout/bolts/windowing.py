@@ -1,0 +1,105 @@
+"""What the row form and the columnar form of windows share: their wiring, their clock and their late tuples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from waterspout import Bolt, Input, StateError, TopologyError, WaterspoutError
+from waterspout.bolts.key_fields import check_keys_meet, key_fields
+from waterspout.bolts.window_shapes import MICROS, MOST_SECONDS, Session, Shape, Sliding
+
+LATE = "late"
+NO_TIME = "it has no event time"
+
+_VERSION = 1
+_BEFORE_ALL_TIME = -4 * MOST_SECONDS * MICROS
+
+
+@dataclass
+class Progress:
+    """A `Store` of how far windows have closed, so that a restart opens none of them again."""
+
+    shape: str
+    horizon: int = _BEFORE_ALL_TIME
+    time_type: Any = None
+    """How to write a window's start and end like the tuples' times, or None for seconds."""
+    _saved: Any = None
+
+    def snapshot(self, full: bool) -> Any:
+        piece = {"version": _VERSION, "shape": self.shape, "horizon": self.horizon, "time_type": self.time_type}
+        is_new, self._saved = piece != self._saved, piece
+        return piece if full or is_new else None
+
+    def restore(self, piece: Any, groups: range | None) -> None:
+        if piece["version"] != _VERSION:
+            raise StateError(f"Stored windows have format {piece['version']}, not {_VERSION}. Upgrade Waterspout.")
+        if piece["shape"] != self.shape:
+            raise StateError(
+                f"The checkpoint holds windows of {piece['shape']}, but the code now asks for {self.shape}. "
+                "Put the old definition back, or start from nothing with `waterspout forget NAME`."
+            )
+        self.horizon = max(self.horizon, piece["horizon"])
+        if piece["time_type"] is not None:
+            self.time_type = piece["time_type"]
+
+
+class Windowing(Bolt):
+    window: Shape
+
+    def bind_inputs(self, inputs: Sequence[Input]) -> None:
+        name = type(self).__name__
+        if not isinstance(shape := getattr(self, "window", None), Sliding | Session):
+            raise TopologyError(f"{name} needs a window such as Tumbling(seconds=60), not {shape!r}.")
+        self._keys = key_fields(name, inputs)
+        self._late_fields = tuple(dict.fromkeys(field for edge in inputs for field in edge.fields))
+        self.event_time = shape.time
+        if self._goes_by_clock and self.tick_seconds is None:
+            period_micros = shape.gap_micros if isinstance(shape, Session) else shape.step
+            self.tick_seconds = min(max(period_micros / MICROS / 20, 0.01), 0.5)
+
+    def prepare(self) -> None:
+        check_keys_meet(self.context)
+        self._progress = Progress(repr(self.window))
+        # Without keys only the first task has windows, and the others must keep nothing if their count is to change.
+        if self._keys or self.context.task_index == 0:
+            self.context.keep("window progress", self._progress)
+        self._has_late_subscribers = bool(self.context.subscribers_of(LATE))
+        if not self.window.by_count:
+            self._promise()
+
+    def tick(self) -> None:
+        if self._goes_by_clock:
+            self._advance(self._now_micros())
+
+    def on_watermark(self, time: float) -> None:
+        if self.window.time is not None:
+            self._advance(round(min(time, MOST_SECONDS) * MICROS))
+
+    def _close_until(self, horizon: int) -> None:
+        raise NotImplementedError
+
+    @property
+    def _goes_by_clock(self) -> bool:
+        return self.window.time is None and not self.window.by_count
+
+    def _now_micros(self) -> int:
+        """A clock that is set back makes no tuple late."""
+        return max(round(self.context.now() * MICROS), self._progress.horizon)
+
+    def _advance(self, micros: int) -> None:
+        if (horizon := self.window.horizon(micros)) > self._progress.horizon:
+            self._progress.horizon = horizon
+            self._close_until(horizon)
+            self._promise()
+
+    def _promise(self) -> None:
+        self.emit_watermark(self.window.earliest_result(self._progress.horizon) / MICROS)
+
+    def _dead_letter_late(self, value: Any) -> None:
+        self.dead_letter(value, f"late for {self.window!r}. Raise lag=, or subscribe to stream {LATE!r}.")
+
+    def _out_of_range(self, seconds: float) -> WaterspoutError:
+        return WaterspoutError(
+            f"Field {self.window.time!r} holds {seconds!r}, which is no time in seconds since the epoch. "
+            "If it is in milliseconds, divide it by 1000."
+        )
