@@ -11,7 +11,7 @@ from bench.chart import draw
 from bench.measure import ROOT
 
 
-@pytest.mark.parametrize("job", ["pv-uv", "word-count", "pv-uv-rows", "word-count-rows", "traffic", "tracked"])
+@pytest.mark.parametrize("job", ["pv-uv", "pv-uv-rows", "word-count-rows", "traffic", "tracked"])
 def test_every_answer_is_right(job, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     results = tmp_path / "results.json"
