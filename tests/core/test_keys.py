@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from waterspout import WaterspoutError, key_group, key_groups, key_hash, key_hashes
+from waterspout.core.key_arrays import row_hashes
 from waterspout.core.keys import owned_groups, owner_index
 
 # Checkpoints are laid out by these values, so they may never change.
@@ -71,7 +72,15 @@ def test_columns_hash_as_their_rows_do(columns):
     keys = [row if len(row) > 1 else row[0] for row in frame.rows()]
     hashes = key_hashes(frame, frame.columns)
     assert hashes.tolist() == list(map(key_hash, keys))
+    assert row_hashes(frame.rows(), range(frame.width)).tolist() == hashes.tolist()
     assert key_groups(hashes).tolist() == list(map(key_group, keys))
+
+
+@pytest.mark.parametrize(
+    "values", [["a", "b"], ["\udcff"], [1, -1, True], [1, 2**64], [1, 1.5, None], [("a", 1), b"a"]]
+)
+def test_many_rows_hash_as_single_ones_do(values):
+    assert row_hashes([(value,) for value in values], [0]).tolist() == list(map(key_hash, values))
 
 
 def test_a_tuple_key_is_the_same_in_a_list_column():

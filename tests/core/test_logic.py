@@ -92,8 +92,10 @@ def test_the_watermark_is_the_least_over_senders_that_are_not_idle_and_reaches_e
     assert run.emitted("clock") == []
     run.feed("right", [(datetime(1970, 1, 1, 0, 0, 20), "a"), (None, "a")])
     assert run.emitted("clock") == [(20,)] * 3
+    run.checkpoint()
+    run.crash()
     run.advance(10)
-    assert run.emitted("clock")[3:] == [(50,)] * 3
+    assert run.emitted("clock")[3:] == [(20,)] * 3 + [(50,)] * 3
 
 
 def test_a_promised_watermark_passes_through_other_bolts():

@@ -122,9 +122,15 @@ def start(topology, seed):
 
 def torment(simulation, chance, crashes, resizable=()):
     """Runs with checkpoints begun and abandoned, stops and crashes at random, then heals and runs to the end."""
+    source = simulation.program.components["lines"].source
+    unsent, source.items, source.is_closed = source.items, [], False
     for _ in range(crashes):
-        for _ in range(chance.randint(0, 400)):
-            if chance.random() < 0.02:
+        for _ in range(chance.randint(0, 600)):
+            # Input trickles in, so that barriers have tuples on both sides of them.
+            if unsent and chance.random() < 0.05:
+                source.items.append(unsent.pop(0))
+                simulation.wake_spouts()
+            if chance.random() < (0.002 if simulation.lifecycle.laggards else 0.1):
                 simulation.hurry_lifecycle()
             simulation.step()
         if chance.random() < 0.2 and simulation.lifecycle.phase is Phase.RUNNING:
@@ -136,6 +142,8 @@ def torment(simulation, chance, crashes, resizable=()):
             components[name] = replace(components[name], tasks=tasks, executors=chance.randint(1, tasks))
         simulation.plan = replace(simulation.plan, components=components).resized(workers=chance.randint(1, 3))
         simulation.start()
+    source.items += unsent
+    source.is_closed = True
     simulation.run_to_end()
 
 

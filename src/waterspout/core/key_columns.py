@@ -1,7 +1,7 @@
 """The routing hash of `keys`, a column at a time."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,19 +9,12 @@ import polars_hash
 from numpy.typing import NDArray
 
 from waterspout.core import keys
-
-Hashes: TypeAlias = NDArray[np.uint64]
+from waterspout.core.key_arrays import Hashes, folded, mix
 
 
 def key_hashes(frame: pl.DataFrame, fields: Sequence[str]) -> Hashes:
     """`key_hash` of every row's key: the one field's value, or the tuple of several."""
-    if len(fields) == 1:
-        return _column_hashes(frame.get_column(fields[0]))
-    folded = np.full(frame.height, keys.TUPLE_TAG, np.uint64)
-    for field in fields:
-        folded ^= _column_hashes(frame.get_column(field))
-        _mix(folded)
-    return folded
+    return folded([_column_hashes(frame.get_column(field)) for field in fields])
 
 
 def key_groups(hashes: Hashes) -> NDArray[np.int64]:
@@ -37,11 +30,11 @@ def _column_hashes(column: pl.Series) -> Hashes:
         hashed = column.alias("key").to_frame().select(polars_hash.col("key").nchash.xxh3_64()).to_series()
         return (hashed.fill_null(keys.NONE_HASH) if hashed.has_nulls() else hashed).to_numpy()
     if kind == pl.Date:
-        hashes = _mix(_bits(column.to_physical()) ^ np.uint64(keys.DATE_TAG))
+        hashes = mix(_bits(column.to_physical()) ^ np.uint64(keys.DATE_TAG))
     elif kind == pl.Datetime:
-        hashes = _mix(_bits(column.dt.epoch("us")) ^ np.uint64(keys.DATETIME_TAG))
+        hashes = mix(_bits(column.dt.epoch("us")) ^ np.uint64(keys.DATETIME_TAG))
     elif kind == pl.Boolean or (kind.is_integer() and kind not in (pl.Int128, pl.UInt128)):
-        hashes = _mix(_bits(column))
+        hashes = mix(_bits(column))
     elif kind.is_float():
         hashes = _float_hashes(column.cast(pl.Float64).fill_null(0).to_numpy())
     else:
@@ -57,7 +50,7 @@ def _float_hashes(values: NDArray[np.float64]) -> Hashes:
     huge = whole & (np.abs(values) >= 2.0**63)
     whole &= ~huge
     bits[whole] = values[whole].astype(np.int64).view(np.uint64)
-    hashes = _mix(bits)
+    hashes = mix(bits)
     hashes[huge] = [keys.key_hash(value) for value in values[huge].tolist()]
     return hashes
 
@@ -70,13 +63,3 @@ def _bits(column: pl.Series) -> Hashes:
 def _as_key(value: Any) -> Any:
     """Polars holds a tuple as a list."""
     return tuple(map(_as_key, value)) if isinstance(value, list) else value
-
-
-def _mix(values: Hashes) -> Hashes:
-    """`keys._mix`, in place."""
-    values ^= values >> np.uint64(30)
-    values *= np.uint64(keys.MIX_FACTORS[0])
-    values ^= values >> np.uint64(27)
-    values *= np.uint64(keys.MIX_FACTORS[1])
-    values ^= values >> np.uint64(31)
-    return values

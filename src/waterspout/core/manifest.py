@@ -21,6 +21,8 @@ class TaskRecord(Struct):
     """Files to replay in order, by store."""
     has_state: bool = False
     """Whether `self.state` holds anything."""
+    has_work: bool = False
+    """Whether it left held tuples, untold ids or open transactions."""
 
     @property
     def has_stores(self) -> bool:
@@ -49,7 +51,8 @@ class Manifest(Struct):
 def check_resumable(manifest: Manifest, plan: Plan, run_name: str) -> None:
     """Raises `StateError`, with what to do, if resuming would lose or misplace state."""
     for name, record in manifest.components.items():
-        if any(task.chains for task in record.tasks) and (problem := _obstacle(name, record, plan, manifest)):
+        matters = any(task.has_state or task.has_stores or task.has_work for task in record.tasks)
+        if matters and (problem := _obstacle(name, record, plan, manifest)):
             raise StateError(
                 f"{run_name!r} can't go on from its checkpoint: {problem} "
                 f"To start from nothing, use another name or run `waterspout forget {run_name}`."

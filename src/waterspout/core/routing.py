@@ -13,7 +13,7 @@ Rows: TypeAlias = list[tuple[Any, ...]]
 Split: TypeAlias = Callable[[Any], Iterable[tuple[int, Any]]]
 """Gives each task its part of a batch. The split of a batch of rows also fits the list of their anchors."""
 
-_MOST_CACHED_KEYS = 250_000
+_LEAST_ARRAY_ROWS = 64
 
 
 class Router:
@@ -48,17 +48,6 @@ class Shuffle(Router):
         return lambda data: [(task, data[part]) for task, part in parts]
 
 
-class _Cache(dict[Any, Any]):
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self._compute = compute
-
-    def __missing__(self, key: Any) -> Any:
-        if len(self) >= _MOST_CACHED_KEYS:
-            self.clear()
-        value = self[key] = self._compute(key)
-        return value
-
-
 class Fields(Router):
     """Sends a key to the task that owns its key group."""
 
@@ -66,14 +55,15 @@ class Fields(Router):
         super().__init__(tasks)
         self._keys = edge.keys
         self._key_of = edge.key_getter()
-        self._cache = _Cache(lambda key: self._choices(keys.key_hash(key)))
+        self._positions = [edge.fields.index(key) for key in edge.keys]
 
     def split_rows(self, rows: Rows) -> Split:
-        try:
-            choices = list(map(self._cache.__getitem__, map(self._key_of, rows)))
-        except TypeError:  # A key that Python can't hash: `key_hash` says what is wrong with it.
-            choices = [self._choices(keys.key_hash(self._key_of(row))) for row in rows]
-        indexes = self._pick_rows(choices)
+        if len(rows) < _LEAST_ARRAY_ROWS:
+            indexes = self._pick_rows([self._choices(keys.key_hash(self._key_of(row))) for row in rows])
+        else:
+            from waterspout.core.key_arrays import row_hashes
+
+            indexes = self._pick_column(self._choices(row_hashes(rows, self._positions))).tolist()
 
         def scatter(items: list[Any]) -> Iterator[tuple[int, Any]]:
             parts: list[list[Any]] = [[] for _ in self.tasks]
@@ -132,9 +122,9 @@ class PartialKey(Fields):
     def _pick_column(self, choices: Any) -> Any:
         import numpy as np
 
-        # The loads are weighed once for each of 64 slices, not for each row.
+        # The loads are weighed once for each of 16 slices, not for each row.
         loads, picked = np.array(self._loads), []
-        for first, second in np.array_split(np.array(choices, np.int64), min(64, len(choices[0])), axis=1):
+        for first, second in np.array_split(np.array(choices, np.int64), min(16, len(choices[0])), axis=1):
             picked.append(np.where(loads[first] <= loads[second], first, second))
             loads += np.bincount(picked[-1], minlength=len(loads))
         self._loads = loads.tolist()

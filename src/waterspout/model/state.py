@@ -38,27 +38,27 @@ class Keyed(MutableMapping[Any, Any]):
         self._admit = admit
         self._key_group = key_group
         self._entries: dict[Any, Any] = {}
-        self._changed: set[Any] = set()
+        self._changed: dict[Any, Any] = {}
+        """New values since the last snapshot, with `_MISSING` for a deleted key."""
 
     def get(self, key: Any, default: Any = None) -> Any:
         value = self._entries.get(key, _MISSING)
         if value is _MISSING:
             return default
         if type(value) not in _IMMUTABLE:
-            self._changed.add(key)
+            self._changed[key] = value
         return value
 
     def __getitem__(self, key: Any) -> Any:
         value = self._entries[key]
         if type(value) not in _IMMUTABLE:
-            self._changed.add(key)
+            self._changed[key] = value
         return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if key not in self._entries:
             self._admit(key)
-        self._entries[key] = value
-        self._changed.add(key)
+        self._entries[key] = self._changed[key] = value
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
         if (value := self.get(key, _MISSING)) is _MISSING:
@@ -67,7 +67,7 @@ class Keyed(MutableMapping[Any, Any]):
 
     def __delitem__(self, key: Any) -> None:
         del self._entries[key]
-        self._changed.add(key)
+        self._changed[key] = _MISSING
 
     def __contains__(self, key: object) -> bool:
         return key in self._entries
@@ -93,13 +93,13 @@ class Keyed(MutableMapping[Any, Any]):
         self._changed.clear()
 
     def snapshot(self, full: bool) -> Any:
-        changed, self._changed = self._changed, set()
-        entries = self._entries
+        changed, self._changed = self._changed, {}
         if full:
-            return (entries, []) if entries else None
-        if not changed:
-            return None
-        return {key: entries[key] for key in changed if key in entries}, [key for key in changed if key not in entries]
+            return (self._entries, []) if self._entries else None
+        deleted = [key for key, value in changed.items() if value is _MISSING]
+        for key in deleted:
+            del changed[key]
+        return (changed, deleted) if changed or deleted else None
 
     def restore(self, piece: Any, groups: range | None) -> None:
         entries, deleted = piece[:2]
@@ -120,7 +120,7 @@ class ExpiringKeyed(Keyed):
         self._seconds = seconds
         self._now = now
         self._changed_at: OrderedDict[Any, float] = OrderedDict()
-        self._unsaved: set[Any] = set()
+        self._unsaved: dict[Any, Any] = {}
         self._in_order = True
 
     def expire(self) -> None:
@@ -134,7 +134,7 @@ class ExpiringKeyed(Keyed):
                 break
             del self._changed_at[key]
             self._entries.pop(key, None)
-            self._unsaved.add(key)
+            self._unsaved[key] = _MISSING
 
     def forget_changes(self) -> None:
         self._stamp_changes()
@@ -142,7 +142,7 @@ class ExpiringKeyed(Keyed):
 
     def snapshot(self, full: bool) -> Any:
         self._stamp_changes()
-        self._changed, self._unsaved = self._unsaved, set()
+        self._changed, self._unsaved = self._unsaved, {}
         piece = super().snapshot(full)
         return piece and (*piece, [self._changed_at[key] for key in piece[0]])
 

@@ -52,9 +52,8 @@ class Dispatcher:
         self.task = task
         self._stats = stats
         self._receivers = placement.receivers(placement.seat_of[task].component)
-        self._newest_times: dict[str, float] = {}
-        """By subscriber."""
-        self._promised: float | None = None
+        self._times: dict[str | None, float] = {}
+        """The newest event time sent to each subscriber, and under None the task's own promise to all."""
         self._told_times: dict[int, float] = {}
         for bolt, edge in placement.plan.subscribers(placement.seat_of[task].component):
             self.routes[edge.stream].append(self._route(program, bolt.name, edge))
@@ -64,7 +63,16 @@ class Dispatcher:
         return {task for route in routes if route.edge.grouping is Grouping.DIRECT for task in route.router.tasks}
 
     def promise(self, time: float) -> None:
-        self._promised = max(event_seconds(time), -inf if self._promised is None else self._promised)
+        self._note_time(None, time)
+
+    def times(self) -> dict[str | None, float]:
+        """What a checkpoint keeps, so that time moves on after a restore even if no tuple comes."""
+        return dict(self._times)
+
+    def restore_times(self, old_tasks: list[dict[str | None, float]]) -> None:
+        """Its tuples may now be those of any of these tasks, so it is only as far as the slowest."""
+        for times in old_tasks:
+            self._times |= {bolt: min(time, self._times.get(bolt, inf)) for bolt, time in times.items()}
 
     def pack(self, runs: list[Run]) -> dict[int, Parcel]:
         """A parcel for each executor that gets tuples or a new watermark."""
@@ -87,7 +95,7 @@ class Dispatcher:
                         parcel.batches.append(batch)
                     stats.transferred += rows
                     stats.edges[run.stream, route.bolt] = stats.edges.get((run.stream, route.bolt), 0) + rows
-        if self._newest_times or self._promised is not None:
+        if self._times:
             self._add_watermarks(parcels)
         return parcels
 
@@ -129,12 +137,15 @@ class Dispatcher:
         else:
             newest = data.get_column(field).max()
         if newest is not None and newest == newest:
-            self._newest_times[route.bolt] = max(event_seconds(newest), self._newest_times.get(route.bolt, -inf))
+            self._note_time(route.bolt, newest)
+
+    def _note_time(self, bolt: str | None, time: Any) -> None:
+        self._times[bolt] = max(event_seconds(time), self._times.get(bolt, -inf))
 
     def _add_watermarks(self, parcels: dict[int, Parcel]) -> None:
         # Every executor is told, so that time moves on for those whose keys don't recur.
         for seat in self._receivers:
-            time = self._newest_times.get(seat.component, -inf) if self._promised is None else self._promised
+            time = self._times.get(None, self._times.get(seat.component, -inf))
             if time > self._told_times.get(seat.executor, -inf):
                 self._told_times[seat.executor] = time
                 parcels.setdefault(seat.executor, Parcel(self.task, [], 0, 0)).watermark = time

@@ -104,7 +104,7 @@ class Keeper:
                 "keeps. Put the old component back, or start from nothing with `waterspout forget NAME`."
             )
 
-    def snapshot(self, epoch: int, own: dict[str, Any]) -> Callable[[], TaskRecord]:
+    def snapshot(self, epoch: int, own: dict[str, Any], has_work: bool) -> Callable[[], TaskRecord]:
         """Pickles what changed. The result writes it, and may be called from another thread."""
         pieces = {name: piece for name, kept in self._kept.items() if (piece := _next_piece(kept))}
         data = pickling.dumps(own) if any(own.values()) else b""
@@ -115,7 +115,7 @@ class Keeper:
         def write() -> TaskRecord:
             for index, (name, piece) in enumerate(pieces.items()):
                 self._extend(name, piece, piece_name(self._incarnation, epoch, self._task, index))
-            return TaskRecord({name: chain for name, chain in self._chains.items() if chain}, has_state)
+            return TaskRecord({name: chain for name, chain in self._chains.items() if chain}, has_state, has_work)
 
         return write
 

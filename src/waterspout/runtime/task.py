@@ -149,12 +149,11 @@ class Task(Generic[C, O]):
         if self.keeper is None:
             return TaskRecord
         self._watch_strays()
-        own = {
-            "state": self.component.state if self.touches_state else {},
-            "transactions": [(astuple(transaction), prepared) for transaction, prepared in self._transactions],
-        }
+        own = {"state": self.component.state if self.touches_state else {}, "event_times": self.dispatcher.times()}
+        transactions = [(astuple(transaction), prepared) for transaction, prepared in self._transactions]
+        work = {"transactions": transactions, **self._in_flight()}
         try:
-            return self.keeper.snapshot(epoch, own | self._in_flight())
+            return self.keeper.snapshot(epoch, own | work, has_work=any(work.values()))
         except (TypeError, pickle.PicklingError) as error:
             raise WaterspoutError(f"Its kept state can't be pickled: {error}.") from error
 
@@ -178,6 +177,7 @@ class Task(Generic[C, O]):
         for fields, prepared in self._inherited(inheritance, "transactions"):
             self._transactions.append((replace(Transaction(*fields), incarnation=self.context.incarnation), prepared))
         self._transactions.sort(key=lambda entry: entry[0].epoch)
+        self.dispatcher.restore_times([part.get("event_times", {}) for part in inheritance.parts.values()])
         self._take_up(inheritance)
 
     def _watch_strays(self) -> None:

@@ -99,10 +99,13 @@ class Simulation:
         action()
         return True
 
+    def wake_spouts(self) -> None:
+        for seat in self.placement.spouts():
+            for task in seat.tasks:
+                self.executors[seat.executor].post(m.Wake(task))
+
     def settle(self) -> None:
-        for executor in self.placement.spouts():
-            for task in executor.tasks:
-                self.executors[executor.executor].post(m.Wake(task))
+        self.wake_spouts()
         self._run_dry()
 
     def advance(self, seconds: float) -> None:
