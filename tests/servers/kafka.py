@@ -44,8 +44,8 @@ class Kafka(Server):
 
     ready_text = "Kafka Server started"
 
-    def __init__(self, folder, *, host="127.0.0.1", prefix=()):
-        java = [*prefix, *programs.java("kafka")]
+    def __init__(self, folder, *, host="127.0.0.1", prefix=(), quick_start=True):
+        java = [*prefix, *programs.java("kafka", quick_start)]
         port, sasl_port, controller_port = free_ports(3)
         self.address, self.sasl_address = f"{host}:{port}", f"{host}:{sasl_port}"
         self.client_config = {"bootstrap.servers": self.address, "log_level": 0}

@@ -20,8 +20,7 @@ ARTIFACTS = {
         "org.xerial.snappy:snappy-java:1.1.10.5",
     ],
 }
-# Test servers live for seconds, so a quick start counts for more than peak speed.
-JAVA_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
+JAVA_OPTIONS = ["-Xmx768m", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
 
 
 def program(name, package, *folders):
@@ -30,9 +29,10 @@ def program(name, package, *folders):
     raise Unavailable(f"{name} is not installed: install {package}")
 
 
-def java(server):
-    """The start of a command that runs one of this server's classes."""
-    return [program("java", "a JDK, 17 or newer"), *JAVA_OPTIONS, "-cp", f"{_jars(server)}/*"]
+def java(server, quick_start=True):
+    """The start of a command that runs one of this server's classes. A quick start costs peak speed."""
+    options = JAVA_OPTIONS + ["-XX:TieredStopAtLevel=1"] * quick_start
+    return [program("java", "a JDK, 17 or newer"), *options, "-cp", f"{_jars(server)}/*"]
 
 
 def redis():

@@ -27,7 +27,7 @@ class HBaseWriter(Transactional, Bolt):
     Cells carry the time of their checkpoint, so a put that is repeated or comes late never hides a newer one.
     """
 
-    transient = ("_rows", "_time_ms")
+    transient: Sequence[str] = ("_rows", "_time_ms")
 
     def __init__(
         self,

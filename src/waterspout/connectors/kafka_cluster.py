@@ -9,15 +9,20 @@ from waterspout.connectors.service import Outage, extra
 
 with extra("kafka"):
     from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-    from confluent_kafka.admin import AdminClient, OffsetSpec
+    from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 T = TypeVar("T")
 Partition: TypeAlias = tuple[str, int]
 
 # librdkafka's own log goes straight to stderr. Its errors reach ours through `error_cb`.
-_DEFAULTS = {"client.id": "waterspout", "log_level": 0, "allow.auto.create.topics": False, "reconnect.backoff.max.ms": 1000}
+_DEFAULTS = {
+    "client.id": "waterspout",
+    "log_level": 0,
+    "allow.auto.create.topics": False,
+    "reconnect.backoff.max.ms": 1000,
+}
 # By default a consumer whose queue is full stops fetching for a whole second.
-_CONSUMER_DEFAULTS = {"fetch.queue.backoff.ms": 10, "session.timeout.ms": 6000}
+_CONSUMER_DEFAULTS = {"fetch.queue.backoff.ms": 10}
 CONSUMER_RULES = {
     "auto.offset.reset": "error",
     "enable.auto.commit": False,
@@ -48,6 +53,10 @@ def user_config(connector: object, config: Mapping[str, Any] | None, reserved: I
     return dict(config or {})
 
 
+def topic_partitions(offsets: Mapping[Partition, int]) -> list[TopicPartition]:
+    return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+
+
 class Cluster:
     """One task's way to a Kafka cluster. Its questions raise `KafkaException`, so ask them through `retry`."""
 
@@ -55,20 +64,20 @@ class Cluster:
         self.outage = Outage(f"Kafka at {servers}", outage_seconds, log)
         self.request_seconds = min(self.outage.request_seconds, 5)
         self._config = {**_DEFAULTS, "bootstrap.servers": servers, **config}
-        self._connection_errors: list[KafkaError] = []
         self._seen_topics: set[str] = set()
-        self.admin = self.client(AdminClient, {}, {})
-
-    def client(self, kind: Callable[[dict[str, Any]], T], defaults: Mapping[str, Any], rules: Mapping[str, Any]) -> T:
-        """The user's settings override `defaults`, and `rules` override theirs."""
-        errors = self._connection_errors
+        errors: list[KafkaError] = []
 
         def note(error: KafkaError) -> None:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
                 errors[:] = [error]
 
+        self._connection_errors = errors
+        self.admin = self.client(AdminClient, {"error_cb": note}, {})
+
+    def client(self, kind: Callable[[dict[str, Any]], T], defaults: Mapping[str, Any], rules: Mapping[str, Any]) -> T:
+        """The user's settings override `defaults`, and `rules` override theirs."""
         try:
-            return kind({**defaults, "error_cb": note, **self._config, **rules})
+            return kind({**defaults, **self._config, **rules})
         except KafkaException as error:
             raise WaterspoutError(f"The settings for {self.outage.service} are wrong: {error.args[0].str()}") from None
 
@@ -118,7 +127,7 @@ class Cluster:
 
         The latest stable offset is where the oldest open transaction begins.
         """
-        spec = getattr(OffsetSpec, at)() if isinstance(at, str) else OffsetSpec.for_timestamp(at)  # type: ignore[no-untyped-call]
+        spec = getattr(OffsetSpec, at)() if isinstance(at, str) else OffsetSpec.for_timestamp(at)
         if not (asked := {TopicPartition(*partition): spec for partition in partitions}):
             return {}
         isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED

@@ -87,7 +87,7 @@ class Decoder:
             return msgspec.json.Decoder().decode
         kinds = {None: Any, int: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]}
         members = {f"member{index}": name for index, name in enumerate(self._fields)}
-        declared = [kinds.get(kind, kind) for kind in self._fields.values()]
+        declared: list[Any] = [kinds.get(kind, kind) for kind in self._fields.values()]
         try:
             optional = [(member, kind | None, None) for member, kind in zip(members, declared, strict=True)]
             return msgspec.json.Decoder(msgspec.defstruct("Message", optional, rename=members, gc=False)).decode

@@ -97,7 +97,7 @@ class KafkaSink(Transactional, Bolt):
     def _commit_once(self, transaction: Transaction, records: list[Record]) -> None:
         name = f"waterspout.{transaction.lineage}.{transaction.component}.{transaction.task}"
         # After a failure the outcome is unknown, so the producer is kept only once it has succeeded.
-        producer, marker = self._producers.pop(name, None) or self._take_over(name)
+        producer, marker = self._producers.pop(name) if name in self._producers else self._take_over(name)
         check_version(marker.version, f"A marker in topic {self.commit_topic!r}")
         if marker.incarnation > transaction.incarnation:
             raise fenced(self._cluster.outage.service, transaction)
@@ -107,7 +107,12 @@ class KafkaSink(Transactional, Bolt):
                 producer.begin_transaction()
                 self._produce(producer, records)
                 producer.produce(self.commit_topic, msgspec.json.encode(marker), name, partition=0)
-                producer.commit_transaction(self._cluster.outage.request_seconds)
+                producer.commit_transaction(self._cluster.request_seconds)
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError._STATE:
+                    # After a failed delivery `produce` says no more than that. This call raises the cause.
+                    producer.begin_transaction()
+                raise
             finally:
                 producer.purge(blocking=False)
         self._producers[name] = producer, marker
@@ -123,8 +128,9 @@ class KafkaSink(Transactional, Bolt):
         self._drain(producer)
 
     def _drain(self, producer: Producer) -> None:
-        if producer.flush(self._cluster.outage.request_seconds):
-            raise KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT, f"Topic {self.topic!r} takes no messages"))
+        while waiting := len(producer):
+            if producer.flush(self._cluster.request_seconds) >= waiting:
+                raise KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT, f"Topic {self.topic!r} takes no messages"))
 
     def _take_over(self, name: str) -> tuple[Producer, Marker]:
         producer = self._cluster.client(Producer, _PRODUCER_DEFAULTS, {"transactional.id": name})

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from waterspout import Spout, TopologyError, Transaction, Transactional, WaterspoutError, key_hash
 from waterspout.connectors.fields import Fields, names, typed
-from waterspout.connectors.kafka_cluster import CONSUMER_RULES, Cluster, Partition, user_config
+from waterspout.connectors.kafka_cluster import CONSUMER_RULES, Cluster, Partition, topic_partitions, user_config
+from waterspout.connectors.kafka_group import Group
 from waterspout.connectors.kafka_messages import Decoder
 from waterspout.connectors.service import FORMAT_VERSION, OUTAGE_SECONDS, check_version, extra
 
@@ -46,7 +47,7 @@ class KafkaSpout(Transactional, Spout):
         config: librdkafka's settings, such as those for SASL and TLS.
     """
 
-    transient = ("_ends", "_next_survey", "_committed")
+    transient = ("_ends", "_next_survey")
 
     def __init__(
         self,
@@ -89,9 +90,9 @@ class KafkaSpout(Transactional, Spout):
         check_version(self.state["version"], "The state of KafkaSpout")
         self._cluster = Cluster(self.servers, self._config, self.outage_seconds, self.log)
         group = self.group or f"waterspout.{self.context.run_name}"
-        self._consumer = self._cluster.consumer({"group.id": group, "on_commit": self._on_commit})
+        self._consumer = self._cluster.consumer({"group.id": group})
+        self._group = Group(self._cluster, group, self.log)
         self._ends: dict[Partition, int] = {}
-        self._committed: dict[Partition, int] = {}
         self._next_survey = time.monotonic() + SURVEY_SECONDS
         self._cluster.retry(lambda: self._survey(extend=True))
 
@@ -110,19 +111,14 @@ class KafkaSpout(Transactional, Spout):
 
     def precommit(self, transaction: Transaction) -> dict[Partition, int] | None:
         offsets = {partition: self.state["offsets"][partition] for partition in self._ends}
-        return offsets if (self.group or self.context.run_name) and offsets != self._committed else None
+        return offsets if (self.group or self.context.run_name) and offsets != self._group.committed else None
 
     def commit(self, transaction: Transaction, prepared: dict[Partition, int]) -> None:
-        self._committed = prepared
-        self._consumer.commit(offsets=_topic_partitions(prepared), asynchronous=True)
+        self._group.commit(prepared)
 
     def close(self) -> None:
+        self._group.flush()
         self._consumer.close()
-
-    def _on_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
-        if error := error or next((partition.error for partition in partitions if partition.error), None):
-            self._committed = {}
-            self.log.warning("The group's offsets stay behind until a later checkpoint: %s", error.str())
 
     def _owns(self, partition: Partition) -> bool:
         topic, index = partition
@@ -155,7 +151,7 @@ class KafkaSpout(Transactional, Spout):
             offsets = self.state["offsets"]
             offsets.update(self._first_offsets([partition for partition in added if partition not in offsets], ends))
             self._check_within(partition for partition in added if offsets[partition] > ends[partition])
-            self._consumer.incremental_assign(_topic_partitions({partition: offsets[partition] for partition in added}))
+            self._consumer.incremental_assign(topic_partitions({partition: offsets[partition] for partition in added}))
         self.state["topic_ids"] |= {topic: topic_id for topic, (topic_id, _) in topics.items()}
         self._ends = ends
 
@@ -248,7 +244,3 @@ def _new_state() -> dict[str, Any]:
 
 def _offset(message: Message) -> int:
     return message.offset() or 0
-
-
-def _topic_partitions(offsets: Mapping[Partition, int]) -> list[TopicPartition]:
-    return [TopicPartition(*partition, offset) for partition, offset in offsets.items()]

@@ -112,7 +112,7 @@ class RedisWriter(Transactional, Bolt):
                 case [b"fenced"]:
                     raise fenced(self._server.name, transaction)
                 case [b"early"]:
-                    raise exceptions.TryAgainError("A write came before its turn.")  # type: ignore[no-untyped-call]
+                    raise exceptions.TryAgainError("A write came before its turn.")
                 case [b"refused", cause, index]:
                     raise WaterspoutError(
                         f"{self._server.name} refused to write the key {call[2 + index]!r}: {cause.decode()}. "
