@@ -19,6 +19,7 @@ from waterspout.connectors.files.text import Text
 HEAD_BYTES = 2**16
 _CHUNK_BYTES = 2**20
 _LOOK_BACK_BYTES = 5 * 2**20
+"""A block is read after a look at its end."""
 _SLICE_SECONDS = 0.05
 # Truncating a file under a writer that doesn't append leaves zeros up to the writer's old position.
 _HOLE = bytes(8)
@@ -65,6 +66,9 @@ class Content:
     def stored_bytes_before(self, offset: int) -> int:
         """About how much of the file on disk it takes to get this far."""
         return offset
+
+    def drop_before(self, offset: int) -> None:
+        """What lies before this offset need not stay at hand."""
 
     def anew(self) -> "Content | None":
         """The same content for a second reader, where that can be had."""
@@ -169,7 +173,6 @@ class _Sequential(Content):
             self.text = self._decoder(self.head)
 
     def drop_before(self, offset: int) -> None:
-        """Nothing before this offset will be asked for."""
         size = min(offset - self._dropped_bytes, len(self._buffer))
         if (size := size - size % self.text.unit_bytes) >= _CHUNK_BYTES:
             self._dropped_lines += self.text.count_lines(bytes(memoryview(self._buffer)[:size]))
@@ -216,11 +219,8 @@ class Archive(_Sequential):
 
     def _wind_to(self, offset: int) -> None:
         turn_ends_at = time.monotonic() + _SLICE_SECONDS
-        while True:
-            size = self._dropped_bytes + len(self._buffer)
-            self.drop_before(min(offset, size) - _LOOK_BACK_BYTES)
-            if size >= offset or not self._extend():
-                return
+        while (size := self._dropped_bytes + len(self._buffer)) < offset and self._extend():
+            self.drop_before(size - _LOOK_BACK_BYTES)
             if self._takes_turns and time.monotonic() > turn_ends_at:
                 raise NotYet
 
@@ -262,7 +262,7 @@ class Pipe(_Sequential):
 
     def _copy(self, descriptor: int) -> None:
         start = b""
-        while len(start) < _MAGIC_BYTES and b"\n" not in start and (more := os.read(descriptor, _MAGIC_BYTES)):
+        while len(start) < _MAGIC_BYTES and b"\n" not in start and (more := os.read(descriptor, HEAD_BYTES)):
             start += more
         source = _Reader(lambda size, position: start[position : position + size] or os.read(descriptor, size))
         unpacker = _unpacker(start)

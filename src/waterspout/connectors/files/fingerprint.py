@@ -10,7 +10,8 @@ from waterspout.connectors.files.content import HEAD_BYTES, Content
 from waterspout.connectors.files.lines import LANES
 
 MARK_BYTES = 4
-_MARKED_LINES = 64
+_MARKED_LINES = [*range(1, 64), *(step * part for step in (4, 8, 16, 32) for part in range(16, 32)), 1024]
+"""They are close together where headers end."""
 _WINDOW_BYTES = 2**16
 _NEWLINE = re.compile(b"\n")
 
@@ -21,19 +22,19 @@ def first_lane(marks: bytes) -> int:
 
 
 class Fingerprint:
-    """A mark is a hash of the bytes before an offset: the end of one of the first lines, or a later power of two.
+    """A mark is a hash of the bytes before an offset: the end of a marked line, or a later power of two.
 
     As content grows, its marks only get more. So the marks of a file begin with those of any earlier state of it.
     """
 
     def __init__(self, content: Content) -> None:
         self.content = content
-        newlines = _NEWLINE.finditer(content.text.newlines(content.head))
-        self._offsets = [newline.end() for newline in islice(newlines, _MARKED_LINES)]
+        newlines = list(islice(_NEWLINE.finditer(content.text.newlines(content.head)), _MARKED_LINES[-1]))
+        self._offsets = [newlines[line - 1].end() for line in _MARKED_LINES if line <= len(newlines)]
         head = memoryview(content.head)
         self._marks = b"".join([xxh3_64_digest(head[:offset])[:MARK_BYTES] for offset in self._offsets])
-        self._next_offset = 1 << self._offsets[-1].bit_length() if len(self._offsets) == _MARKED_LINES else HEAD_BYTES
-        self._next_offset += self._next_offset * (self._next_offset in self._offsets[-1:])
+        least_offset = 0 if len(self._offsets) == len(_MARKED_LINES) else HEAD_BYTES
+        self._next_offset = max(least_offset, 1 << max(self._offsets, default=0).bit_length())
         self._tails: dict[int, bytes | None] = {}
 
     def marks(self, end: int) -> bytes:

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from waterspout import WaterspoutError
 from waterspout.connectors.files import listing
-from waterspout.connectors.files.content import DamagedArchive, Decoder, peeking
+from waterspout.connectors.files.content import Content, DamagedArchive, Decoder, peeking
 from waterspout.connectors.files.watch import Found
 
 _INBOX = "handed-files"
@@ -82,27 +82,30 @@ class Inputs:
                 with suppress(OSError):
                     yield Found(os.readlink(link), link.stat(), is_handed=True)
 
-    def is_passed_over(self, found: Found) -> bool:
-        return bool(found.origin) and not self._passed_over.isdisjoint(self._traits(found.path))
+    def is_passed_over(self, found: Found, content: Content | None = None) -> bool:
+        if found.origin is None:
+            return False
+        return (xxh3_64_digest(content.head) if content else _outward_trait(found.status)) in self._passed_over
 
     def _note_rotated_files(self, passed_over: dict[bytes, list[bytes]]) -> set[bytes]:
         keys = {pattern: xxh3_64_digest(os.fsencode(os.path.abspath(pattern))) for pattern in self._patterns}
         new = [pattern for pattern, key in keys.items() if key not in passed_over]
         passed_over.update({key: passed_over.pop(key, []) for key in keys.values()})
         for path, _, pattern in listing.rotated_files(new):
-            passed_over[keys[pattern]] += self._traits(path)[-1:]
+            passed_over[keys[pattern]] += self._traits(path)
         for key in list(passed_over)[: -max(_MOST_PATTERNS, len(keys))]:
             del passed_over[key]
         return {trait for key in keys.values() for trait in passed_over[key]}
 
     def _traits(self, path: str) -> list[bytes]:
-        """What a rotated file is known by: its size and time, and if it can be read, its head."""
-        traits = []
-        if status := _regular(path):
-            traits.append(xxh3_64_digest(f"{status.st_size} {status.st_mtime_ns}".encode()))
-            with suppress(OSError, DamagedArchive), peeking(path, self._decoder) as content:
-                traits.append(xxh3_64_digest(content.head))
-        return traits
+        with suppress(OSError, DamagedArchive), peeking(path, self._decoder) as content:
+            return [xxh3_64_digest(content.head)]
+        return [_outward_trait(status)] if (status := _regular(path)) else []
+
+
+def _outward_trait(status: os.stat_result) -> bytes:
+    """Stands in for the hash of the head where a file can't be read."""
+    return xxh3_64_digest(f"{status.st_size} {status.st_mtime_ns}".encode())
 
 
 def _regular(path: str) -> os.stat_result | None:

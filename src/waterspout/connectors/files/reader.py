@@ -17,7 +17,6 @@ from waterspout.connectors.files.tracking import Overwritten, Surroundings, Trac
 from waterspout.connectors.files.watch import Source, Watch
 
 _TURN_SECONDS = 0.1
-_MOST_OPEN_FILES = 64
 _REST_SECONDS = 3
 """How long a file must be unchanged before a follower takes its writer to be done with it."""
 _ARCHIVE_PATIENCE_SECONDS = 10
@@ -49,7 +48,7 @@ class Reader:
         passed_over = state["passed_over"] if state and goes_on else None
         self._inputs = Inputs(patterns, decoder, passed_over, context.folder if follow else None, not follow)
         self._follows_files = follow and (bool(patterns) or not pipes)
-        self._watch = Watch(self._inputs.find, max(4, _MOST_OPEN_FILES // context.task_count) * follow, context.now)
+        self._watch = Watch(self._inputs.find, follow, context.task_count, context.now)
         self._places = {path: place for place, path in enumerate(patterns)}
         self._around: Surroundings | None = None
         if state is not None:
@@ -83,7 +82,7 @@ class Reader:
             pipe.content.close()
 
     def _paths(self) -> list[str]:
-        return [source.found.path for source in self._watch.sources.values()]
+        return [found.path for found in self._inputs.find()]
 
     def _report(self) -> None:
         # Every task passes over every file, so each stands for an equal part of the whole.
@@ -156,7 +155,9 @@ class Reader:
         first_lane = self._places.get(found.path, xxh3_64_intdigest(os.fsencode(found.path))) % lines.LANES
         if not self._around and not self._lanes >> first_lane & 1 and found.status.st_size <= lines.STRIPE_BYTES:
             return None
-        if self._inputs.is_passed_over(found) or not (content := self._open(source)):
+        if self._inputs.is_passed_over(found):
+            return None
+        if not (content := self._open(source)) or self._inputs.is_passed_over(found, content):
             return None
         if not self._around:
             return Reading(content, found.path, self._lanes, first_lane, is_whole=bool(content.seal) or None)

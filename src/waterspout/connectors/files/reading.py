@@ -69,6 +69,8 @@ class Reading:
         return not self._is_whole
 
     def _next_cut(self, turn: Turn, lanes: int, start: int, limit: int | None) -> Cut:
+        # A fingerprint looks back a little.
+        self.content.drop_before(start - HEAD_BYTES)
         stripe = start // lines.STRIPE_BYTES
         stop = min((stripe + 1) * lines.STRIPE_BYTES, limit or 2**63)
         is_dealt = stripe and lanes != lines.ALL_LANES and self._is_shared(turn)
@@ -122,7 +124,6 @@ class PipeReading(Reading):
         super().__init__(pipe, path, lines.ALL_LANES, 0)
 
     def advance(self, turn: Turn) -> bool:
-        self.content.drop_before(self.position - self.content.text.unit_bytes)
         # The first bytes decide the encoding, so they must be in before anything is cut.
         return bool(self.content.reach(HEAD_BYTES)) and super().advance(turn)
 

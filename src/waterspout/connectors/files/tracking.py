@@ -9,6 +9,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from os.path import abspath
 
 from waterspout.connectors.files.claims import Claim, Claims
@@ -28,7 +29,7 @@ class Surroundings:
     claims: Claims
     lanes: int
     decoder: Decoder
-    paths: Callable[[], Iterable[str]]
+    list_paths: Callable[[], list[str]]
     holds_unfinished_lines: bool
 
 
@@ -115,18 +116,26 @@ class TrackedReading(Reading):
         if (marked_bytes := self._print.last_mark_offset(size)) == size:
             return True
         tail = self._print.tail(size)
-        for other in self._others([claim.path, *self._around.paths()]):
-            if other.content.reach(size + 1) > size and other.marks(min(size, HEAD_BYTES)) == self._head_marks:
+        for other in self._others(path for path in self._places_of(claim) if abspath(path) != self._location):
+            if other.marks(min(size, HEAD_BYTES)) == self._head_marks:
                 other_tail = other.tail(size)
                 if other.begins_with(claim.marks, claim.end, claim.tail):
                     return other_tail == tail
         # The original is gone, and it differs from this file only after the last mark, if at all.
         if any(own.end >= marked_bytes and own.lanes & claim.lanes for own in begun):
             return False
-        # Rotation gives a copy another name. Under the same name it is the next file, unless it is being rewritten.
-        is_successor = claim.path == self._location
-        self.waits |= is_successor and not self._at_rest
-        return not (is_successor and self._at_rest)
+        # The original may only be on its way to a new name, and this file may still be being written.
+        self.waits |= not self._at_rest
+        # Rotation gives a copy another name. Under the same name it is the next file.
+        return not (self._at_rest and claim.path == self._location)
+
+    def _places_of(self, claim: Claim) -> Iterator[str]:
+        yield claim.path
+        yield from self._input_paths
+
+    @cached_property
+    def _input_paths(self) -> list[str]:
+        return self._around.list_paths()
 
     def _is_final(self, size_bytes: int) -> bool:
         if not self._around.holds_unfinished_lines:
@@ -141,7 +150,7 @@ class TrackedReading(Reading):
         self.waits |= not is_final and (origin != self._location or not is_still_written)
         return is_final
 
-    def _others(self, paths: list[str]) -> Iterator[Fingerprint]:
+    def _others(self, paths: Iterable[str]) -> Iterator[Fingerprint]:
         for path in paths:
             with suppress(OSError, DamagedArchive), peeking(path, self._around.decoder) as content:
                 yield Fingerprint(content)

@@ -13,6 +13,7 @@ from waterspout.connectors.files.lines import STRIPE_BYTES
 from waterspout.connectors.files.reading import Reading
 
 _POLL_SECONDS = 0.1
+_MOST_OPEN_FILES = 64
 _LISTING_CPU_SHARE = 0.005
 _NEWS_CPU_SHARE = 0.1
 _DELETED_SECONDS = 10
@@ -81,12 +82,16 @@ class Watch:
     Listing the folders is what costs, so it gets rarer as they get larger, unless a file comes or goes.
     """
 
-    def __init__(self, find: Callable[[], Iterable[Found]], most_open: int, now: Callable[[], float]) -> None:
+    def __init__(
+        self, find: Callable[[], Iterable[Found]], follows: bool, task_count: int, now: Callable[[], float]
+    ) -> None:
         self.sources: dict[tuple[int, int], Source] = {}
         self.due: deque[Source] = deque()
         self.total_bytes = self.passed_bytes = 0
         self._find = find
-        self._most_open = most_open
+        # Every task watches every file, so the tasks split the allowances.
+        self._most_open = max(4, _MOST_OPEN_FILES // task_count) if follows else 0
+        self._listing_share = _LISTING_CPU_SHARE / task_count
         self._now = now
         self._open: set[Source] = set()
         self._waiting: set[Source] = set()
@@ -105,7 +110,7 @@ class Watch:
             self._refresh(source)
         candidates: Iterable[Source] = self._open | self._waiting
         share = self._listing_seconds / max(abs(now - self._listed_at), 1e-9)
-        if share <= _LISTING_CPU_SHARE or (share <= _NEWS_CPU_SHARE and self._has_news()):
+        if share <= self._listing_share or (share <= _NEWS_CPU_SHARE and self._has_news()):
             self._list()
             candidates = self.sources.values()
         changed = [each for each in candidates if each.stamp != each.read_stamp or each.look_again_at <= now]

@@ -1,0 +1,274 @@
+"""A file is known by its content."""
+
+import gzip
+import os
+import pickle
+import shutil
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.files.rig import Recorder, Rig, append, as_bytes, numbered
+from waterspout import StateError, WaterspoutError
+from waterspout.connectors import FileSpout
+from waterspout.connectors.files import claims
+
+OLD, NEW = numbered("old", 200), numbered("new", 300)
+
+
+def following(*paths, **options):
+    rig = Rig(Recorder(*paths, follow=True), **options)
+    rig.settle()
+    return rig
+
+
+def finished(*paths, **options):
+    rig = Rig(Recorder(*paths), **options)
+    rig.settle()
+    return rig
+
+
+def compress(path):
+    append(f"{path}.gz", gzip.compress(Path(path).read_bytes()))
+    os.remove(path)
+
+
+@contextmanager
+def without_privileges():
+    """Root may read anything."""
+    user = os.geteuid()
+    os.chmod(".", 0o755)
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+def test_a_rerun_adds_only_what_is_new_and_identical_lines_are_separate_lines():
+    append("a.log", ["same"] * 3)
+    rig = finished("a.log")
+    assert rig.rerun() == []
+    append("a.log", ["same"] * 2)
+    assert rig.rerun() == ["same"] * 2
+
+
+def test_copies_add_nothing_whatever_their_name_packing_or_age():
+    append("a.log", OLD)
+    rig = finished("a.log")
+    shutil.copy("a.log", "twin")
+    append("backup", OLD[:150])
+    append("cut", as_bytes(OLD)[:1000])
+    shutil.copy("a.log", "packed")
+    compress("packed")
+    assert rig.rerun(Recorder("twin", "backup", "cut", "packed.gz")) == []
+    os.remove("a.log"), os.remove("twin")
+    assert rig.rerun(Recorder("backup", "cut", "packed.gz")) == []
+
+
+@pytest.mark.parametrize("header_lines", [1, 60, 100, 10_000])
+@pytest.mark.parametrize("second_lines", [1, 5, 9])
+@pytest.mark.parametrize("second", ["b.log", "a.log"])
+def test_files_that_share_a_header_are_different_files(header_lines, second_lines, second):
+    header = numbered("#header", header_lines)
+    append("a.log", header + OLD[:5])
+    rig = finished("a.log")
+    Path(second).write_bytes(as_bytes(header + NEW[:second_lines]))
+    assert rig.rerun(Recorder(second)) == header + NEW[:second_lines]
+    assert rig.rerun(Recorder("*.log")) == []
+
+
+def test_an_unfinished_line_is_held_back_until_it_is_complete():
+    append("a.log", b"whole\nha")
+    rig = finished("a.log")
+    assert rig.lines == ["whole"]
+    assert "The last line of a.log has no newline" in rig.logs[0]
+    append("a.log", b"lf\n")
+    assert rig.rerun() == ["half"]
+
+
+@pytest.mark.parametrize("start", [[], ["whole"]])
+@pytest.mark.parametrize("pattern", ["a.log", "a.log*"])
+@pytest.mark.parametrize("follow", [False, True])
+def test_an_unfinished_line_counts_once_its_file_is_rotated(start, pattern, follow):
+    append("a.log", as_bytes(start) + b"half")
+    rig = Rig(Recorder(pattern, follow=follow))
+    assert rig.rest() == start
+    assert len(rig.logs) == 1
+    shutil.copy("a.log", "a.log.1")
+    rig.rerun()
+    assert rig.rest() == start
+    Path("a.log").write_bytes(b"next\n")
+    rig.rerun()
+    assert sorted(rig.rest()) == sorted([*start, "half", "next"])
+    compress("a.log.1")
+    assert rig.rerun() == []
+
+
+def test_a_writer_may_finish_its_line_after_the_rename():
+    append("a.log", b"whole\nha")
+    rig = following("a.log")
+    os.rename("a.log", "a.log.1")
+    append("a.log", ["new"])
+    rig.settle(), rig.settle(1)
+    append("a.log.1", b"lf\nlate\n")
+    assert rig.rest() == ["whole", "new", "half", "late"]
+
+
+@pytest.mark.parametrize("take_away", [lambda: os.renames("a.log", "elsewhere/old"), lambda: os.remove("a.log")])
+def test_a_followed_file_is_read_to_its_end_wherever_it_goes(take_away):
+    with open("a.log", "wb", buffering=0) as writer:
+        writer.write(b"first\n")
+        rig = following("a.log")
+        take_away()
+        append("a.log", ["new"])
+        rig.settle(1)
+        writer.write(b"late\n")
+    assert rig.rest() == ["first", "new", "late"]
+
+
+def test_a_deleted_file_is_let_go():
+    append("a.log", OLD)
+    rig = following("*.log")
+    os.remove("a.log")
+    rig.rest()
+    assert not [link for link in Path("/proc/self/fd").iterdir() if os.path.realpath(link).startswith(os.getcwd())]
+
+
+def test_copytruncate_that_regrows_past_the_old_offset():
+    append("a.log", OLD[:100])
+    rig = following("a.log")
+    append("a.log", OLD[100:])
+    shutil.copy("a.log", "a.log.1")
+    Path("a.log").write_bytes(as_bytes(NEW))
+    assert Counter(rig.rest()) == Counter(OLD + NEW)
+
+
+def test_copytruncate_whose_copy_misses_the_last_lines():
+    append("a.log", OLD)
+    rig = following("a.log*")
+    append("a.log.1", OLD[:-3])
+    Path("a.log").write_bytes(as_bytes(NEW))
+    assert rig.rest() == OLD + NEW
+
+
+def test_copytruncate_under_a_writer_that_keeps_its_position():
+    with open("a.log", "wb", buffering=0) as writer:
+        writer.write(as_bytes(numbered("old", 20_000)))
+        rig = following("a.log*")
+        os.truncate("a.log", 0)
+        writer.write(as_bytes(NEW))
+    assert rig.rest()[20_000:] == NEW
+    compress("a.log")
+    assert rig.rerun() == []
+
+
+def test_truncation_in_the_middle_of_a_reading():
+    append("a.log", OLD)
+    rig = Rig(Recorder("a.log", follow=True), batch_hint=lambda: 10)
+    rig.tasks[0].step()
+    read_before = list(rig.lines)
+    Path("a.log").write_bytes(as_bytes(NEW))
+    assert rig.settle() == read_before + NEW
+
+
+def test_rotations_while_stopped_are_found_beside_the_file_but_earlier_ones_are_not_input():
+    append("a.log.1", ["history"])
+    append("a.log", OLD[:100])
+    rig = finished("a.log")
+    append("a.log", OLD[100:])
+    os.rename("a.log.1", "a.log.3"), compress("a.log.3")
+    os.rename("a.log", "a.log.2"), compress("a.log.2")
+    append("a.log.1", ["never seen under its first name"])
+    append("a.log", NEW)
+    append("a.log.bak", ["no rotation"])
+    assert sorted(rig.rerun()) == sorted([*OLD[100:], "never seen under its first name", *NEW])
+    assert rig.rerun(Recorder("a.log.3.gz")) == ["history"]
+
+
+def test_a_follower_waits_for_files():
+    rig = following("logs/*.log", "later.txt")
+    assert rig.logs == ["Waiting for logs/*.log, later.txt to appear."]
+    os.mkdir("logs")
+    append("logs/a.log", OLD), append("later.txt", NEW)
+    assert Counter(rig.settle(5)) == Counter(OLD + NEW)
+
+
+def test_a_follower_waits_for_an_archive_that_is_being_written_but_not_for_ever():
+    packed = gzip.compress(as_bytes(OLD))
+    append("a.gz", packed[:100])
+    rig = following("*.gz")
+    append("a.gz", packed[100:])
+    assert rig.settle(1) == OLD
+    append("b.gz", packed[:100])
+    with pytest.raises(WaterspoutError, match=r"b\.gz is a corrupt or truncated archive"):
+        rig.rest()
+
+
+def test_files_can_be_handed_to_a_follower(tmp_path):
+    append("a.log", NEW), append("older", OLD), append("broken", gzip.compress(b"x\n")[:-3])
+    compress("older")
+    rig = following("a.log", folder=tmp_path, tasks=2)
+    assert FileSpout.hand_over(tmp_path, "older*", "broken") == [str(tmp_path / "older.gz"), str(tmp_path / "broken")]
+    assert sorted(rig.rest()) == sorted(NEW + OLD)
+    assert "broken is a corrupt or truncated archive" in rig.logs[0]
+    assert rig.rerun(tasks=3) == []
+    with pytest.raises(WaterspoutError, match="No such file"):
+        FileSpout.hand_over(tmp_path, "missing")
+
+
+def test_an_unreadable_file_is_an_error_that_names_the_permission_also_after_rotation():
+    append("a.log", OLD)
+    rig = following("a.log")
+    os.rename("a.log", "a.log.1")
+    append("a.log", NEW)
+    os.chmod("a.log", 0o200)
+    message = r"Can't read a\.log: Permission denied.*needs read permission.*--w-------"
+    with without_privileges():
+        with pytest.raises(WaterspoutError, match=message):
+            rig.rest()
+        with pytest.raises(WaterspoutError, match=message):
+            finished("a.log", name=None)
+
+
+def test_a_folder_that_may_not_be_listed_is_not_taken_for_an_empty_one():
+    os.mkdir("logs", 0o300)
+    with without_privileges(), pytest.raises(WaterspoutError, match="Can't read logs: Permission denied"):
+        following("logs/*.log")
+
+
+def test_a_checkpoint_holds_only_the_positions_that_changed():
+    for number in range(300):
+        append(f"{number}.log", numbered(f"file {number}", 70))
+    rig = following("*.log")
+    rig.checkpoint()
+    append("7.log", ["more"])
+    rig.rest()
+    assert len(pickle.dumps(rig.tasks[0].store.snapshot(False))) < 1000
+    assert len(pickle.dumps(rig.tasks[0].spout.state)) < 200
+
+
+def test_only_so_many_absent_files_are_remembered_and_present_ones_always(monkeypatch):
+    monkeypatch.setattr(claims, "MOST_ABSENT_FILES", 10)
+    append("stays.log", OLD)
+    rig = following("*.log")
+    for number in range(50):
+        append("passing.log", [f"file {number}"])
+        rig.rest()
+        os.remove("passing.log")
+    assert len(rig.lines) == len(OLD) + 50
+    assert len(rig.tasks[0].store) <= 15
+    assert rig.rerun() == []
+
+
+def test_the_stored_format_is_pinned(tmp_path):
+    append("a.log", ["one", "two"])
+    rig = finished("a.log")
+    path = str(tmp_path / "a.log")
+    marks, tail = bytes.fromhex("4beaafaf6e628429"), bytes.fromhex("6e628429ca24c01d")
+    assert rig.tasks[0].store.snapshot(True) == ((0, 1), {1: (1, 2**120 - 1, 8, marks, tail, None, path, path, {})})
+    rig.tasks[0].spout.state["files"]["format"] = 2
+    with pytest.raises(StateError, match="format 2"):
+        rig.rerun()
