@@ -136,23 +136,20 @@ def test_a_failed_submit_gives_the_reason_and_keeps_the_code_that_worked(cli, co
     counting.finish(run, 1500)
 
 
-def test_a_foreground_run_in_a_long_home_is_steered_and_updated_by_its_user_alone(cli, counting, monkeypatch):
+def test_a_foreground_run_in_a_long_home_is_steered_by_its_user_alone(cli, counting, monkeypatch):
     monkeypatch.setenv("WATERSPOUT_HOME", str(cli.folder / ("long" * 40)))
     foreground = cli.start("run", "app.py", "--name", "c", *counting.arguments)
     foreground.until(lambda: [run["status"] for run in control.runs()] == ["active"])
     run = control.Run("c")
     for path in (run.folder, run.folder / "control.socket", run.folder / "job"):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
-    cli.write("new.py", counting.app.read_text().replace('"prepared"', '"updated"'))
-    run.update(cli.folder / "new.py", [str(cli.folder)])
-    assert foreground.stderr.count("updated") == 4
     assert "Did you mean 'count'?" in cli("rebalance", "c", "-e", "cuont=2", code=1).stderr
     assert "rescale_state" in cli("rebalance", "c", "-e", "numbers=2", code=1).stderr
     run.kill()
     foreground.wait()
 
     resumed = cli.start("start", "c", "--foreground")
-    resumed.until(lambda: resumed.stderr.count("updated") == 4)
+    resumed.until(lambda: resumed.stderr.count("prepared") == 4)
     resumed.process.terminate()
     resumed.wait()
     run.start()

@@ -5,12 +5,10 @@ is a different one under the same path. Nothing is added to the machine's own ne
 """
 
 import ctypes
-import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
@@ -53,6 +51,13 @@ class Network:
                 yield
             finally:
                 assert ctypes.CDLL(None).setns(own.fileno(), _CLONE_NEWNET) == 0
+
+    def pids(self):
+        own, found = os.readlink(f"/proc/{self.pid}/ns/net"), []
+        for pid in psutil.pids():
+            with suppress(OSError):
+                found += [pid] * (os.readlink(f"/proc/{pid}/ns/net") == own)
+        return found
 
     def close(self):
         self._holder.communicate()
@@ -166,15 +171,6 @@ class Cluster:
 
     def host(self, address):
         return next(host for host in self.hosts if host.address == address)
-
-    def living_nodes(self):
-        """Their addresses, as Ray sees it."""
-        script = (
-            f"import json, ray; ray.init({ADDRESS!r}, logging_level=40);"
-            "print(json.dumps([node['NodeManagerAddress'] for node in ray.nodes() if node['Alive']]))"
-        )
-        command = [*self.head.inside(), sys.executable, "-c", script]
-        return json.loads(subprocess.check_output(command, env=self.head.environment | LOOPBACK))
 
     def _certify(self):
         import trustme

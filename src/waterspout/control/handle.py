@@ -152,12 +152,6 @@ class Run:
         """Drain, and go on with new workers. State follows its keys, and `start` remembers the sizes."""
         self._ask("rebalance", workers, dict(executors or {}), _checked_wait(wait_seconds))
 
-    def update(self, app: Graph | str | PathLike[str], arguments: Sequence[str] = ()) -> None:
-        """Drain, and go on from the checkpoint with other code or sources, as given to `submit`."""
-        from waterspout.control.app import job_of
-
-        self._ask("update", job_of(app, arguments, None, self._folder, None))
-
     def kill(self, wait_seconds: float | None = None) -> None:
         """Drain, checkpoint and stop; by force after the wait, which defaults to `message_timeout`. State is kept."""
         site, wait_seconds = self._site, _checked_wait(wait_seconds)

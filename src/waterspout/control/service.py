@@ -9,7 +9,6 @@ from waterspout.control.home import RunFolder
 from waterspout.control.job import Job
 from waterspout.control.journal import LocalJournal
 from waterspout.control.store import Store
-from waterspout.launch.local import LocalLauncher
 from waterspout.model.errors import WaterspoutError
 from waterspout.runtime import steering
 from waterspout.runtime.coordinator import Coordinator, Request
@@ -35,14 +34,11 @@ class Service:
         launcher: Launcher,
         keep_job: Callable[[Job], None],
     ) -> None:
-        """`keep_job` is called once the job runs, and whenever it runs with other sizes or code."""
+        """`keep_job` is called once the job runs, and whenever it runs with other sizes."""
         self.coordinator = Coordinator(job.plan, launcher, journal, folder.name, folder.path, store.part("checkpoints"))
         self.coordinator.ray = job.ray
-        self._jobs = [job]
-        """The one that runs, and then the updates that are under way."""
-        self._journal = journal
         self._launcher = launcher
-        self.coordinator.ask(self._keep_current(keep_job))
+        self.coordinator.ask(self._keep_current(job, keep_job))
 
     def take_over(self, status: dict[str, Any]) -> None:
         """Goes on as the coordinator that wrote this status and then died."""
@@ -54,29 +50,15 @@ class Service:
     def answer(self, verb: str, *arguments: Any) -> Any:
         if verb == "rebalance" and hasattr(self._launcher, "check_room"):
             self._launcher.check_room(self.coordinator.plan.resized(*arguments[:2]))
-        request = self._update(*arguments) if verb == "update" else _REQUESTS[verb](self.coordinator, *arguments)
-        return self.coordinator.ask(request).result()
+        return self.coordinator.ask(_REQUESTS[verb](self.coordinator, *arguments)).result()
 
-    def _update(self, job: Job) -> Request:
-        if not isinstance(self._launcher, LocalLauncher):
-            raise WaterspoutError("A topology on Ray can't be updated while it runs. Kill it, and submit the new one.")
-        self._journal.passwords = [*job.passwords, *self._journal.passwords]
-        self._jobs.append(job)
-        try:
-            yield from steering.switch(
-                self.coordinator, job.plan, self._launcher.with_code(job.program, job.code), None
-            )
-        finally:
-            self._jobs = [one for one in self._jobs if one is not job]
-
-    def _keep_current(self, keep_job: Callable[[Job], None]) -> Request:
+    def _keep_current(self, job: Job, keep_job: Callable[[Job], None]) -> Request:
         kept_plan = None
         while True:
             if self.coordinator.is_running and (plan := self.coordinator.plan) is not kept_plan:
-                job = next((job for job in self._jobs if job.plan is plan), self._jobs[0])
-                self._jobs[0], kept_plan = replace(job, plan=plan), plan
+                kept_plan = plan
                 try:
-                    keep_job(self._jobs[0])
+                    keep_job(replace(job, plan=plan))
                 except WaterspoutError as error:
                     self.coordinator.log("ERROR", f"A restart would use older code or sizes: {error}")
             yield

@@ -20,9 +20,6 @@ class LocalLauncher:
         self._code = code
         self._foreground = foreground
 
-    def with_code(self, program: bytes, code: Code) -> "LocalLauncher":
-        return LocalLauncher(program, code, foreground=self._foreground)
-
     def launch(self, plan: Plan, origin: Origin, deliveries: list[Deliver]) -> list[WorkerHandle]:
         secret = os.urandom(32)
         return [

@@ -88,8 +88,6 @@ class Coordinator:
         self.lifecycle = Lifecycle(self.placement, self, 0)
         self.next_plan: Plan | None = None
         """Set while a rebalance is under way."""
-        self.next_launcher: p.Launcher | None = None
-        """Set with `next_plan` if the code changes too."""
         self.started_at = time.time()
         self.restarts = 0
         self.node = socket.gethostname()
@@ -242,7 +240,7 @@ class Coordinator:
         if self.next_plan is not None:
             try:
                 self.checkpoints.check_resumable(self.next_plan)
-                self.plan, self._launcher = self.next_plan, self.next_launcher or self._launcher
+                self.plan = self.next_plan
             except StateError as refusal:
                 self.log("ERROR", f"The rebalance is refused: {refusal}")
         manifest = self.checkpoints.claim(self.plan)

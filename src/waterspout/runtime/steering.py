@@ -8,9 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from waterspout.model.errors import WaterspoutError, suggest
-from waterspout.model.plan import Plan
 from waterspout.runtime.coordinator import Coordinator, Request
-from waterspout.runtime.protocol import Launcher, Peek
+from waterspout.runtime.protocol import Peek
 
 _PATIENCE_SECONDS = 60
 _MOST_PEEKED = 20
@@ -70,15 +69,9 @@ def rebalance(
 ) -> Request:
     while coordinator.next_plan is not None:
         yield
-    yield from switch(coordinator, coordinator.plan.resized(workers, executors), None, wait_seconds)
-
-
-def switch(coordinator: Coordinator, plan: Plan, launcher: Launcher | None, wait_seconds: float | None) -> Request:
-    """Drains the topology, and goes on from its checkpoint with another plan and, if given, other code."""
-    while coordinator.next_plan is not None:
-        yield
+    plan = coordinator.plan.resized(workers, executors)
     coordinator.checkpoints.check_resumable(plan)
-    coordinator.next_plan, coordinator.next_launcher = plan, launcher
+    coordinator.next_plan = plan
     coordinator.stop(wait_seconds, for_good=False)
     while coordinator.next_plan is plan:
         yield
