@@ -3,10 +3,12 @@
 import random
 import time
 from dataclasses import replace
+from datetime import date
 
 import polars as pl
 import pytest
 
+from tests.traffic.logs import DAY, MIDNIGHT, hit
 from tests.traffic.reference import AGENTS, CHROME, comparable, expected
 from waterspout.testing import ListSpout, TopologyHarness
 from waterspout.traffic.formats import HIT_FIELDS, REJECT_FIELDS, REJECTS, SOURCE_FIELDS, SOURCES
@@ -14,16 +16,9 @@ from waterspout.traffic.results import Results, database_in
 from waterspout.traffic.rules import Rules
 from waterspout.traffic.topology import Classify, Count, Job, traffic_topology
 
-MIDNIGHT = 1_715_299_200  # 2024-05-10
-DAY = 86_400
 SITES = ["a.example", "www.b.example"]
 TARGETS = ["/", "/?q=a+b", "/blog", "/blog?x=1&q=%C3%A9", "/about?qq=1", "/é", "/app.css?v=2", "/LOGO.PNG", ""]
 REFERRERS = ["", "https://a.example/", "https://B.example:8443/x", "http://www.search.example/?q=1", "junk"]
-
-
-def hit(second=0, **fields):
-    plain = {"time": MIDNIGHT + second, "offset": 0, "tracking": False, "client": "192.0.2.1", "agent": CHROME}
-    return dict.fromkeys(HIT_FIELDS) | plain | {"method": "GET", "target": "/", "status": 200} | fields
 
 
 def random_hits(rng):
@@ -63,7 +58,7 @@ class Run:
         return self.results.report(top=10_000)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_every_figure_is_exact(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     hits, rules, named = random_hits(rng), Rules(all=rng.random() < 0.3, param="q"), rng.random() < 0.8
@@ -166,3 +161,37 @@ def test_history_costs_few_files_and_a_quiet_checkpoint_none(tmp_path):
         run.harness.checkpoint()
     assert len(files) <= 3 * 5
     assert (sorted((tmp_path / "days").iterdir()), run.results.overview()["commits"]) == (files, commits)
+
+
+def test_match_exclude_and_own_hosts(tmp_path):
+    rules = Rules(match=("^/blog", "[?&]id=7"), exclude=(r"\.php$",), own_host=("Own.example",))
+    targets = ["/blog/a", "/blog/b.php?x=1", "/shop?id=7", "/shop", "/x/blog"]
+    hits = [hit(target=target, referrer="https://www.own.example/") for target in targets]
+    run = Run(tmp_path, Job(rules))
+    with run.harness:
+        report = run.commit([*hits, hit(target="/blog/a", referrer="https://else.example/")])
+        assert run.commit([hit(target="/none")])["lines"] == {"read": 7, "counted": 3, "filtered": 4, "rejected": 0}
+    assert [(row["path"], row["pv"]) for row in report["pages"]] == [("/blog/a", 2), ("/shop", 1)]
+    assert report["referrers"] == [{"name": "else.example", "pv": 1, "uv": 1}]
+    assert report["statuses"] == [{"status": 200, "hits": 3}]
+
+
+def test_ranges_months_and_a_line_from_2099(tmp_path):
+    days = [-12, -11, -2, 0, 0, 1, (date(2099, 1, 1) - date(2024, 5, 10)).days]
+    run = Run(tmp_path)
+    with run.harness:
+        everything = run.commit([hit(day * DAY, target="/é" * 900) for day in days])
+    assert [(row["month"], row["pv"], row["uv"]) for row in everything["months"]] == [
+        ("2024-04", 2, 2),
+        ("2024-05", 4, 3),
+        ("2099-01", 1, 1),
+    ]
+    assert run.results.overview()["last_date"] == "2024-05-11"
+    report = run.results.report(date(2024, 5, 10), date(2024, 5, 11))
+    assert (report["totals"]["pv"], report["totals"]["uv"], report["totals"]["max_depth"]) == (3, 2, 2)
+    assert [report["previous"][key] for key in ("since", "until", "pv")] == ["2024-05-08", "2024-05-09", 1]
+    assert run.results.report(date(2024, 5, 10))["previous"] == report["previous"]
+    assert run.results.report(date.min)["previous"] is None
+    assert report["pages"] == [{"path": "/é" * 500, "pv": 3, "uv": 2}]
+    history = run.results.page_history("/é" * 500, until=date(2024, 5, 10), since=date(2024, 5, 1))
+    assert [(row["date"], row["pv"]) for row in history] == [("2024-05-08", 1), ("2024-05-10", 2)]

@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import date
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -61,6 +62,9 @@ def traffic(
     ] = None,
     exclude: Annotated[
         list[str] | None, _option(_RULES, "Leave out paths that match. Repeatable.", metavar="REGEX")
+    ] = None,
+    own_host: Annotated[
+        list[str] | None, _option(_RULES, "A host of your own, which is no referrer. Repeatable.", metavar="HOST")
     ] = None,
     param: Annotated[str | None, _option(_RULES, "Also count by this query parameter.", metavar="NAME")] = None,
     visitor: Annotated[
@@ -119,8 +123,8 @@ def traffic(
         results = Results(database_in(scratch or RunFolder(name or "").path))
         if not sources and not results.exists():
             raise WaterspoutError(f"{control.Run(name or '').name!r} has counted no traffic.")
-        given = {"all": count_all, "tz": tz, "match": match, "exclude": exclude, "param": param}
-        rules = settled_rules(results, name, given | {"visitor": visitor, "time": time}, change_rules)
+        given = {"all": count_all, "tz": tz, "match": match, "exclude": exclude, "own_host": own_host}
+        rules = settled_rules(results, name, given | {"param": param, "visitor": visitor, "time": time}, change_rules)
         options = ReadOptions(format, rules.visitor, rules.time, encoding, rules.tz, date_order)
         if ui:
             from waterspout.web.serving import serving_dashboard
@@ -193,6 +197,8 @@ class _Output:
         )
 
     def write(self, results: Results) -> None:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         if self.site is not None:
             results.check_site(self.site)
         if self.html is not None:

@@ -67,10 +67,12 @@ def _described(agents: list[str]) -> Iterator[Agent]:
 
 def _bot_name(agent: pl.Expr) -> pl.Expr:
     words, pattern = _listed_bots()
+    listed = pl.coalesce(agent.str.extract_many(words, leftmost=True).list.first(), agent.str.extract(pattern, 0))
     name = pl.coalesce(
-        agent.str.extract_many(words, leftmost=True).list.first(),
-        agent.str.extract(pattern, 0),
+        # The list knows some bots by their URL, which makes a poor name.
+        pl.when(~listed.str.contains(r"\..*/.")).then(listed),
         agent.str.replace_all(_PHONE_MAKER, "").str.extract(_SELF_DECLARED),
+        listed,
         agent.str.extract(_LINKING),
     )
     return name.str.strip_chars(" /;:()+-").str.head(_MOST_NAME_CHARACTERS)
@@ -87,7 +89,7 @@ def _device(agent: pl.Expr) -> pl.Expr:
 @cache
 def _listed_bots() -> tuple[list[str], str]:
     """The list's plain words, longest first, and one pattern for the rest: as a pattern, all take long to compile."""
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA
+    from crawleruseragents import CRAWLER_USER_AGENTS_DATA  # type: ignore[import-untyped]
 
     is_plain = re.compile(r"(?:[^\\\[\](){}|^$*+?.]|\\\W)+").fullmatch
     patterns = [entry["pattern"] for entry in CRAWLER_USER_AGENTS_DATA]

@@ -164,9 +164,11 @@ class Classifier:
         """The referring hosts, but for links within the site."""
         firsts, places = _distinct(_ids(hits["referrer"]))
         hosts = hits["referrer"].gather(firsts).str.extract(_REFERRING_HOST).str.to_lowercase()
-        ids: Column = self._named(hosts)[places]
+        bare = hosts.str.strip_prefix("www.")
+        is_own = bare.is_in([host.lower().removeprefix("www.") for host in self._rules.own_host]).fill_null(False)
+        ids = np.where(is_own.to_numpy(), np.uint64(NO_ID), self._named(hosts))[places]
         if _is_recorded(hits["site"]):
-            ids[_ids(hosts.str.strip_prefix("www."))[places] == _ids(hits["site"].str.strip_prefix("www."))] = NO_ID
+            ids[_ids(bare)[places] == _ids(hits["site"].str.strip_prefix("www."))] = NO_ID
         return ids
 
     def _requests(self, hits: pl.DataFrame, rows: Columns) -> pl.DataFrame:

@@ -23,6 +23,7 @@ class Rules:
     tz: str | None = None
     match: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    own_host: tuple[str, ...] = ()
     param: str | None = None
     visitor: str | None = None
     time: str | None = None
@@ -37,10 +38,11 @@ class Rules:
         return replace(self, **{name: _plain(value) for name, value in given.items() if value is not None})
 
     def as_flags(self) -> str:
-        words = []
+        words: list[str] = []
         for name, value in asdict(self).items():
             for one in value if isinstance(value, tuple) else [value] if value else []:
-                words += [f"--{name}"] if one is True else [f"--{name}", one]
+                flag = f"--{name.replace('_', '-')}"
+                words += [flag] if one is True else [flag, one]
         return shlex.join(words) or "the default rules"
 
     def check(self) -> None:

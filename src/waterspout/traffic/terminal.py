@@ -48,10 +48,14 @@ def print_report(report: Row, name: str | None, console: Console) -> None:
     parts: list[RenderableType] = [_title(report, name)]
     if report["days"]:
         parts += [_headline(report, width), *_calendar(report, console, width), _hours(report["hours"], console)]
-    parts += [*_rankings(report, width), Text("\n").join(_footer(report))]
+    parts += _rankings(report, width)
     for part in parts:
         console.print()
         console.print(part, width=width)
+    console.print()
+    for line in _footer(report):
+        # Broken across lines, a file's name could no longer be clicked or searched for.
+        console.print(line, soft_wrap=True)
 
 
 def _title(report: Row, name: str | None) -> Text:
@@ -105,8 +109,10 @@ def _periods(heading: str, labels: Sequence[str], rows: Sequence[Row], console: 
     columns["Duration"] = [_duration(row["visit_seconds"] / row["visits"]) for row in rows]
     if "max_depth" in rows[0]:
         columns["Max depth"] = [f"{row['max_depth']:,}" for row in rows]
+    widths = [2 + max(map(len, [name, *cells])) for name, cells in columns.items()]
+    while (used := len(labels[0]) + sum(widths[: len(columns)])) > width and len(columns) > 1:
+        columns.popitem()
     table = _table(heading, list(columns))
-    used = len(labels[0]) + sum(2 + max(map(len, [name, *cells])) for name, cells in columns.items())
     bar_width, most = min(width - used - 2, 40), max(row["pv"] for row in rows)
     mark = "#" if console.options.ascii_only else "▇"
     for label, row, *cells in zip(labels, rows, *columns.values(), strict=True):
@@ -124,8 +130,8 @@ def _hours(hours: Sequence[Row], console: Console) -> Text:
     eighths = [-(-views[hour] * 8 * rows // most) for hour in range(24)]
     cell = "{0}{0} " if console.width >= 72 else "{0}"
     chart = Text.assemble(("Views by hour of day", "bold"), (f"  most at {busiest:02}:00, {most:,}\n", "dim"))
-    for row in reversed(range(rows)):
-        chart.append("".join(cell.format(blocks[min(max(top - 8 * row, 0), 8)]) for top in eighths) + "\n", _ACCENT)
+    for level in reversed(range(rows)):
+        chart.append("".join(cell.format(blocks[min(max(top - 8 * level, 0), 8)]) for top in eighths) + "\n", _ACCENT)
     return chart.append("".join(f"{hour:02}".ljust(3 * len(cell.format(" "))) for hour in range(0, 24, 3)), "dim")
 
 
@@ -186,7 +192,7 @@ def _footer(report: Row) -> Iterator[Text]:
     for reject in report["rejects"][:_MOST_REJECTS]:
         yield _text(f"Rejected {reject['file']}:{reject['line']}: {reject['reason']}", "yellow")
         if reject["text"]:
-            yield _text(f"  {reject['text'][:100]}", "dim")
+            yield _text(f"  {reject['text'][:_MOST_WIDTH]}", "dim")
     for description in list(dict.fromkeys(map(_reading, report["sources"])))[:_MOST_REJECTS]:
         yield _text(description, "dim")
     for note in report["notes"]:

@@ -63,7 +63,7 @@ def traffic_topology(
 class _Gathering(BatchBolt):
     """Works on many batches at once, since much of the work is per distinct value and not per row."""
 
-    transient = ("_batches", "_rows", "_work")
+    transient: Sequence[str] = ("_batches", "_rows", "_work")
     most_rows: int
     _work: Callable[[Sequence[DataFrame]], Mapping[str, DataFrame]]
 
@@ -85,7 +85,7 @@ class _Gathering(BatchBolt):
 
 
 class _KeepingFiles(Transactional, BatchBolt):
-    transient = ("_files",)
+    transient: Sequence[str] = ("_files",)
     _files: Sequence[DayFiles]
 
     def __init__(self, job: Job) -> None:

@@ -39,7 +39,7 @@ def as_spans(views: Columns) -> Columns:
 
 
 def merged(spans: Columns) -> Columns:
-    """The visits of each key and site, together and in time order. Among views in the same second, the pages' ids settle the order."""
+    """The visits of each key and site, together and in time order. Within one second, pages' ids settle the order."""
     total = length(spans)
     order, keys = in_order(within(spans["key"], spans["site"]))
     # Each visitor gets a stretch of one long time line, so far from the next that no visit reaches across.
