@@ -203,11 +203,12 @@ def test_caddy_through_its_versions(copies):
     lines = [
         '{"level":"info","ts":1715342400.1,"msg":"admin endpoint started","address":"localhost:2019"}',
         line(remote_addr="[2001:db8::1]:50001"),
-        line(remote_ip="192.0.2.2"),
+        line({"Status": ["500"], "Client-Ip": ["10.9.9.9"]}, remote_ip="192.0.2.2"),
         line(remote_ip="10.0.0.1", client_ip="192.0.2.3"),
         line({"X-Forwarded-For": ["192.0.2.4, 10.0.0.2"], "User-Agent": []}, remote_ip="10.0.0.1"),
     ]
     result = read(*lines * copies)
+    assert set(result["status"]) == {200}
     assert result["client"] == ["2001:db8::1", "192.0.2.2", "192.0.2.3", "192.0.2.4"] * copies
     assert (result["agent"], result["site"]) == ([FIREFOX, FIREFOX, FIREFOX, ""] * copies, [None] * 4 * copies)
 

@@ -74,6 +74,18 @@ def test_lines_with_too_few_or_too_many_cells():
     assert result.rejected == [6, 7, 8]
 
 
+def test_a_status_is_a_number_or_nothing():
+    result = read(
+        "time;ip;status", *(f"1561806080;::1;{status}" for status in ("2,00E+02", "404 Gone", "-", "#REF!", "1e9"))
+    )
+    assert (result["status"], result.rejected) == ([200, 404, 0], [5, 6])
+
+
+def test_a_line_break_in_an_unused_cell_costs_no_hit():
+    result = read("time,session,note", '1561806080,a,"one, two', 'three"')
+    assert (result["visitor"], result.rejected) == (["a"], [3])
+
+
 def test_columns_by_position_in_a_wide_file():
     lines = [f'7\t"open\t{session}\t20190101000000\t' + "x\t" * 300 + time for _, session, time in ROWS]
     result = read(*lines, lines[0] + "\tmore", visitor="3", time="305")

@@ -37,6 +37,7 @@ NAMES_BY_ROLE = {
 
 # What servers put before a header's or a request's own name: http_referer, cs(Referer), request.headers.Referer.
 _PREFIXES = re.compile("http(?:request)?|request(?:headers?)?|req(?:headers)?|headers|cs")
+_HEADER_ROLES = {"agent", "referrer", "forwarded", "site"}
 _REQUEST_ROLES = {"request", "method", "status"}
 
 
@@ -57,9 +58,14 @@ def meaning(name: str) -> tuple[str, int] | None:
     if word in _MEANINGS:
         return _MEANINGS[word]
     prefix = _PREFIXES.match(word)
-    found = _MEANINGS.get(word[prefix.end() :]) if prefix else None
-    # `request_time` is a duration, and a request's Date header is not when it came.
-    return None if found is None or found[0] in ("time", "date", "session", "user") else found
+    if not prefix or word[prefix.end() :] not in _MEANINGS:
+        return None
+    role, rank = _MEANINGS[word[prefix.end() :]]
+    if role in _HEADER_ROLES:
+        return role, rank
+    # `request_time` is a duration, and a header that a client calls Status is not the status.
+    is_misleading = role in ("time", "date", "session", "user") or "header" in prefix[0]
+    return None if is_misleading else (role, rank + len(_MEANINGS))
 
 
 def role_of(name: str) -> str | None:

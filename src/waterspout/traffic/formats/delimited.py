@@ -42,7 +42,7 @@ class Delimited(Layout, frozen=True):
         quote = '"' if b'"' in lines.data else None
         if quote:
             odd = rows_where(~lines.texts.str.contains(_sound_line(separator)))
-            lines = lines.mended(odd, lambda line: _requoted(line.decode(), separator).encode())
+            lines = lines.mended(odd, lambda line: _requoted(line.decode(), separator, roles.used()[-1]).encode())
         beyond = [width] if self.header else []
         cells = lines.cells(separator, width + len(beyond), quote, sorted({*roles.used(), last_needed, *beyond}))
 
@@ -90,11 +90,12 @@ def _sound_line(separator: str) -> str:
     return f"^{cell}(?:[{separator}]{cell})*$"
 
 
-def _requoted(line: str, separator: str) -> str:
+def _requoted(line: str, separator: str, last_used: int) -> str:
     cells = split_line(line, separator)
-    # Tab-separated logs write quotes as they come. In CSV, a quote that never closes shows a cut line.
-    if separator in ",;" and line.count('"') % 2 and any(cell.startswith('"') for cell in cells):
-        return "cut"
+    # Tab-separated logs write quotes as they come. In CSV, one that never closes leaves the rest in doubt.
+    if separator in ",;" and line.count('"') % 2:
+        unclosed = next((at for at, cell in enumerate(cells) if cell.startswith('"')), None)
+        cells = cells if unclosed is None else cells[:unclosed] if unclosed > last_used else []
     return separator.join('"{}"'.format(cell.replace('"', '""')) for cell in cells)
 
 

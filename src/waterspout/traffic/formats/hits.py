@@ -11,6 +11,8 @@ from waterspout.traffic.formats.columns import Roles, plain
 from waterspout.traffic.formats.layout import Layout
 from waterspout.traffic.formats.lines import patched
 
+UNREADABLE = -1
+
 _NO_VISITOR = ["", "-", "null", "NULL", "\\N"]
 _SPACES = " \t\xa0\u200b\ufeff"
 _REQUEST = r"^(?:(?P<method>[A-Z][A-Z_-]*) +)?(?P<target>(?:/|\*|[^ ]+[.:][^ ]).*?|/|\*)(?: +HTTP/[0-9.]+)? *$"
@@ -27,10 +29,10 @@ def time_texts(cells: pl.DataFrame) -> pl.Series:
 
 
 def make_hits(cells: pl.DataFrame, times: pl.DataFrame, layout: Layout, roles: Roles) -> pl.DataFrame:
-    """The columns of `HIT_FIELDS`."""
+    """The columns of `HIT_FIELDS`, from cells whose status has been read."""
     cells = _with_target(cells, layout)
 
-    def tidy(role: str, how: Callable[[pl.Series], pl.Series]) -> pl.Series | pl.Expr:
+    def tidy(role: str, how: Callable[[pl.Series], pl.Series] = pl.Series.clone) -> pl.Series | pl.Expr:
         return how(cells[role]) if role in cells else pl.lit(None, pl.Int64 if role == "status" else pl.String)
 
     is_w3c_agent = any(plain(name) == "csuseragent" for name in layout.columns)
@@ -39,9 +41,9 @@ def make_hits(cells: pl.DataFrame, times: pl.DataFrame, layout: Layout, roles: R
         visitor=tidy("visitor", _visitors),
         client=_clients(cells),
         agent=tidy("agent", (lambda agents: _tidy_each(agents, _w3c_agent)) if is_w3c_agent else _without_dash),
-        method=tidy("method", lambda methods: methods),
-        target=tidy("target", lambda targets: targets),
-        status=tidy("status", _statuses),
+        method=tidy("method"),
+        target=tidy("target"),
+        status=tidy("status"),
         referrer=tidy("referrer", _without_dash),
         site=tidy("site", lambda sites: _tidy_each(sites, _site)),
     )
@@ -133,12 +135,17 @@ def _visitors(texts: pl.Series) -> pl.Series:
     return patched(frame, odd, lambda rows: frame[rows].select(tidy))["visitor"]
 
 
-def _statuses(texts: pl.Series) -> pl.Series:
-    numbers = texts.cast(pl.Int64, strict=False).to_frame("status")
-    odd = numbers["status"].is_null() & texts.is_not_null()
-    leading = pl.first().str.extract(r"^\s*([0-9]{3})\b").cast(pl.Int64).fill_null(0).alias("status")
-    statuses = patched(numbers, odd, lambda rows: texts.gather(rows).to_frame().select(leading))["status"]
-    return statuses * statuses.is_between(0, 999)
+def read_statuses(texts: pl.Series) -> pl.Series:
+    """0 where there is none, and `UNREADABLE` where something else stands in its place."""
+    text = pl.col("status").str.strip_chars(_SPACES)
+    number = text.str.extract("^[^ ]*", 0).str.replace(",", ".").cast(pl.Float64, strict=False)
+    none = pl.when(text.str.contains("^(?:-|$)")).then(0).otherwise(UNREADABLE)
+    careful = pl.when(number.is_between(0, 999)).then(number).otherwise(none).cast(pl.Int64).alias("status")
+    numbers = texts.cast(pl.Int64, strict=False).alias("status")
+    odd = ~numbers.is_between(0, 999).fill_null(False) & texts.is_not_null()
+    return patched(numbers.to_frame(), odd, lambda rows: texts.gather(rows).to_frame("status").select(careful))[
+        "status"
+    ]
 
 
 def _without_dash(texts: pl.Series) -> pl.Series:

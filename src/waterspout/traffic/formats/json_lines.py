@@ -61,7 +61,8 @@ class JsonLines(Layout, frozen=True):
         def rewrite(line: bytes) -> bytes:
             found = {path: value for path, value in _leaves(decode(line.decode()) or {}) if wanted(path)}
             for path, value in found.items():
-                leaves.setdefault(path, value)
+                if len(leaves) < 2 * _MOST_KEYS:
+                    leaves.setdefault(path, value)
             return json.dumps(_nested(found.items()), ensure_ascii=False).encode(errors="replace")
 
         if len(lines) > _SAMPLE_LINES:

@@ -18,7 +18,7 @@ from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.columns import ColumnError, assign_roles, plain
 from waterspout.traffic.formats.combined import Combined
 from waterspout.traffic.formats.delimited import W3C, W3C_FIELDS, Delimited, split_line
-from waterspout.traffic.formats.hits import make_hits, time_texts
+from waterspout.traffic.formats.hits import UNREADABLE, make_hits, read_statuses, time_texts
 from waterspout.traffic.formats.json_lines import JsonLines
 from waterspout.traffic.formats.layout import WHOLE, Layout
 from waterspout.traffic.formats.lines import Lines, rows_where
@@ -156,6 +156,9 @@ class LogReader:
         cells, is_content = self._split(layout, lines)
         texts = time_texts(cells)
         is_whole = cells[WHOLE].fill_null(False) & is_content
+        if "status" in cells:
+            cells = cells.with_columns(read_statuses(cells["status"]))
+            is_whole &= cells["status"].ne_missing(UNREADABLE)
         if not is_whole.all():
             texts = pl.select(pl.when(is_whole).then(texts)).to_series()
         times = self._times(layout, texts, evidence)

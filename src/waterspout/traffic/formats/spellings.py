@@ -66,7 +66,7 @@ def readings(text: str) -> dict[str | None, Reading]:
 
 
 def is_time(text: str) -> bool:
-    return len(text) < 80 and bool(readings(text))
+    return 5 <= len(text) < 80 and any(map(str.isdigit, text)) and bool(readings(text))
 
 
 def evident_order(batches: Iterable[Iterable[str]]) -> str | None:
