@@ -103,7 +103,7 @@ def test_every_line_counts_once(seed, small_stripes):
         if draw.random() < 0.3:
             rig.seconds += 0.1
         if draw.random() < 0.2:
-            rig.settle()
+            rig.settle(draw.choice([0.2, 0.2, 60]))
         if draw.random() < 0.3:
             rig.checkpoint()
         if draw.random() < 0.15:

@@ -117,7 +117,7 @@ class TrackedReading(Reading):
             return True
         tail = self._print.tail(size)
         for other in self._others(path for path in self._places_of(claim) if abspath(path) != self._location):
-            if other.marks(min(size, HEAD_BYTES)) == self._head_marks:
+            if other.marks(HEAD_BYTES).startswith(self._head_marks):
                 other_tail = other.tail(size)
                 if other.begins_with(claim.marks, claim.end, claim.tail):
                     return other_tail == tail
