@@ -43,7 +43,7 @@ def _unhashed_part(column: pl.Series) -> Hashes | None:
     """The routing hash reads microseconds and 64-bit integers. This is what lies beyond, or 0 for each value."""
     kind = column.dtype
     if kind == pl.UInt64:
-        return column.fill_null(0).to_numpy() >> np.uint64(63)
+        return (column.fill_null(0) // 2**63).to_numpy()
     if isinstance(kind, pl.Datetime) and kind.time_unit == "ns":
         return (column.to_physical().fill_null(0) % 1000).to_numpy().astype(np.uint64)
     if kind.is_float() or kind in (pl.Int128, pl.UInt128):

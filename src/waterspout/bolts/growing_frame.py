@@ -42,9 +42,17 @@ class GrowingFrame:
         starts = [0, *accumulate(map(len, self._chunks))]
         parts = np.split(rows, rows.searchsorted(starts[1:-1]))
         taken = [
-            chunk[part - start] for chunk, start, part in zip(self._chunks, starts, parts, strict=False) if len(part)
+            gathered(chunk, part - start)
+            for chunk, start, part in zip(self._chunks, starts, parts, strict=False)
+            if len(part)
         ]
         return pl.concat(taken) if taken else self._chunks[0].clear() if self._chunks else pl.DataFrame()
+
+
+def gathered(frame: pl.DataFrame, rows: NDArray[np.intp]) -> pl.DataFrame:
+    """`frame[rows]`, without Polars' passes over the numbers and its hand-over to other threads."""
+    numbers = pl.Series(rows.astype(np.uint32))
+    return pl.DataFrame([column[numbers] for column in frame])
 
 
 def common_type(field: str, earlier: pl.DataType, later: pl.DataType) -> pl.DataType:

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
 from waterspout import StateError, key_groups
-from waterspout.bolts.growing_frame import GrowingFrame
+from waterspout.bolts.growing_frame import GrowingFrame, gathered
 
 Hashes: TypeAlias = NDArray[np.uint64]
 Rows: TypeAlias = NDArray[np.intp]
@@ -84,7 +84,7 @@ class KeyTable:
         if len(firsts):
             self[_GROUP][start:] = key_groups((hashes if routed_by is None else routed_by)[firsts])
             if keys is not None:
-                self._keys.append(keys[firsts])
+                self._keys.append(gathered(keys, firsts))
         self.touch(rows)
         return rows
 
@@ -141,7 +141,7 @@ class KeyTable:
             keys = None if keys is None else keys.filter(is_own[-len(keys) :])
         rows, firsts = self._find_or_make(columns[_HASH])
         if keys is not None and len(firsts):
-            self._keys.append(keys[firsts - (len(rows) - len(keys))])
+            self._keys.append(gathered(keys, firsts - (len(rows) - len(keys))))
         for name, values in columns.items():
             self.widen(name, values.dtype)[rows] = values
         self._saved_end, self._removed_since_saved = self.end, []

@@ -5,15 +5,19 @@ the row count's column is missing, each row stands for one tuple.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from waterspout import WaterspoutError
 from waterspout.bolts.fingerprints import fingerprints, paired
+from waterspout.bolts.growing_frame import gathered
+from waterspout.bolts.key_table import Rows
 from waterspout.bolts.measures import ROW_COUNT, Measure, Part
 
 KEY = "#key"
+MERGES: dict[str, np.ufunc] = {"sum": np.add, "min": np.fmin, "max": np.fmax}
 
 _LEAST_COMBINED_ROWS = 128
 _VALUES = "#values "
@@ -66,24 +70,36 @@ def combined(partials: pl.DataFrame, parts: Iterable[Part]) -> pl.DataFrame:
     kept = np.flatnonzero(leaders == positions)
     if 2 * len(kept) > count:
         return partials
-    columns = [pl.Series(ROW_COUNT.column, np.bincount(leaders).take(kept))]
-    if merges:
-        groups = partials.with_columns(pl.Series(KEY, leaders)).group_by(KEY)
-        columns += groups.agg(map(_merge, merges)).sort(KEY).drop(KEY).get_columns()
-    return partials[kept].with_columns(columns)
+    columns = {column.name: column for column in gathered(partials, kept)}
+    columns[ROW_COUNT.column] = pl.Series(np.bincount(leaders).take(kept))
+    for part in merges:
+        columns[part.column] = _merged(partials.get_column(part.column), part, leaders, kept)
+    return pl.DataFrame(columns)
 
 
-def _merge(part: Part) -> pl.Expr:
-    column = pl.selectors.by_name(part.column).as_expr()
-    return column.min() if part.operation == "min" else column.max() if part.operation == "max" else column.sum()
+def _merged(column: pl.Series, part: Part, leaders: Rows, kept: Rows) -> pl.Series:
+    if column.dtype == pl.Null:
+        return column.head(len(kept))
+    operation = "sum" if part.operation == "count" else part.operation
+    if column.has_nulls() or column.dtype not in (pl.Int64, pl.Float64, pl.Datetime):
+        groups = pl.DataFrame({"leader": leaders, "value": column}).group_by("leader")
+        merged: pl.DataFrame = getattr(groups, operation)()
+        return merged.sort("leader").get_column("value")
+    # NumPy is faster on the usual types.
+    values = column.to_numpy() if column.dtype.is_numeric() else column.to_numpy().view(np.int64)
+    results = np.zeros_like(values) if operation == "sum" else values.copy()
+    with np.errstate(all="ignore"):
+        MERGES[operation].at(results, leaders, values)
+    return pl.Series(results.take(kept)).cast(column.dtype)
 
 
 def _may_overflow(partials: pl.DataFrame, part: Part) -> bool:
     """Polars wraps round silently, whereas the receiver's sums grow as they need to."""
     column = partials.get_column(part.column)
-    if part.operation != "sum" or column.dtype.is_float():
-        return column.dtype == pl.Null
-    return bool((column.cast(pl.Float64).abs() > 2.0**62 / len(column)).any())
+    if part.operation != "sum" or column.dtype in (pl.Float64, pl.Null):
+        return False
+    extremes: list[Any] = [column.min(), column.max()]
+    return bool(max(map(abs, extremes)) * len(column) >= 2**63)
 
 
 def _widest(column: pl.Series, part: Part) -> pl.Series:

@@ -16,7 +16,7 @@ from waterspout.bolts import fingerprints
 from waterspout.bolts.growing_frame import common_type
 from waterspout.bolts.key_table import Hashes, KeyTable, Rows
 from waterspout.bolts.measures import ROW_COUNT, Mean, Measure, Part
-from waterspout.bolts.partials import parts_of, values_column
+from waterspout.bolts.partials import MERGES, parts_of, values_column
 
 _VERSION = 1
 _MOST_FRAME_ROWS = 262_144
@@ -147,7 +147,7 @@ class Totals:
         seen = self._seen(part)
         fresh = np.flatnonzero(~seen.take(rows))
         column[rows[fresh]], seen[rows[fresh]] = values[fresh], True
-        (np.fmin if part.operation == "min" else np.fmax).at(column, rows, values)
+        MERGES[part.operation].at(column, rows, values)
 
     def _seen(self, part: Part) -> NDArray[np.bool_]:
         return self.table.widen(f"#seen {part.field}{part.operation}", bool)

@@ -13,6 +13,7 @@ import polars as pl
 
 from waterspout import Store
 from waterspout.bolts.fingerprints import numbered
+from waterspout.bolts.growing_frame import gathered
 from waterspout.bolts.key_table import Hashes, KeyTable, Rows
 from waterspout.bolts.measures import Measure
 from waterspout.bolts.partials import KEY, combined
@@ -77,7 +78,7 @@ class _ByTime(WindowTotals):
         for some in panes.iter_slices(_MOST_SPREAD_ROWS // shape.overlap):
             owners, first, last = (some.get_column(name).to_numpy() for name in (_OWNER, _FIRST, _LAST))
             sources, steps = np.nonzero(np.arange(shape.overlap) <= (last - first)[:, None])
-            self._add_to(some.drop(_OWNER, _FIRST, _LAST)[sources], owners[sources], first[sources] + steps)
+            self._add_to(gathered(some.drop(_OWNER, _FIRST, _LAST), sources), owners[sources], first[sources] + steps)
         return ()
 
     def close_until(self, horizon: int) -> Iterator[pl.DataFrame]:
