@@ -159,12 +159,13 @@ def test_any_range_of_dates_is_answered(shop):
 
 def test_stored_results_are_served_until_ctrl_c(shop, shared_cli, page):
     with shared_cli() as cli:
-        server = cli.start("traffic", "--name", "shop", "--ui", "--port", 0)
-    page.goto(links_of(server, 2)[0].url)
-    expect(headline(page).nth(2)).to_have_text("35")
+        server = cli.start("traffic", "--name", "shop", "--ui", "--port", 0, "--since", "2024-03-08")
+    links_of(server, 2)
+    page.goto(re.search(r"http\S+", server.stderr)[0])
+    expect(headline(page).nth(2)).to_have_text("28")
     server.interrupt()
     expect(page.get_by_role("alert")).to_contain_text("The server doesn't answer")
-    expect(headline(page).nth(2)).to_have_text("35")
+    expect(headline(page).nth(2)).to_have_text("28")
 
 
 @pytest.mark.parametrize("name", [[], ["--name", "live"]], ids=["temporary", "named"])

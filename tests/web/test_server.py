@@ -8,8 +8,8 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import wait_for
-from tests.web.support import SLOW_BOLT, Link, links_of
+from tests.support import wait_for, worker_pids
+from tests.web.support import APP, SLOW_BOLT, Link, links_of
 from waterspout import WaterspoutError
 from waterspout.web.address import PublicUrl
 from waterspout.web.serving import serving_dashboard, serving_ui
@@ -118,16 +118,18 @@ def test_metrics(ui):
             value(f"{level}_{count}_total", **labels) > 10 for count in ("emitted", "transferred", "executed", "acked")
         )
         assert value(f"{level}_failed_total", **labels) == 1
-        assert value(f"{level}_counter_total", name='odd "name"\n', **labels) > 20
+        assert value(f"{level}_user_total", name='odd "name"\n', **labels) > 20
         assert value(f"{level}_execute_latency_seconds", quantile="0.5", **labels) >= 0.02
         assert value(f"{level}_process_latency_seconds", quantile="0.99", **labels) >= 0.02
         assert 0 < value(f"{level}_capacity", **labels) <= 1
         assert 0 <= value(f"{level}_queue_fill", **labels) <= 1
 
 
-def test_a_frozen_topology_does_not_spoil_the_scrape(own_run, monkeypatch):
+def test_a_frozen_topology_does_not_spoil_the_scrape(cli, monkeypatch):
+    job = cli.start("run", cli.write("app.py", APP), "--name", "own")
+    worker_pids("own")
     monkeypatch.setattr("waterspout.web.topologies._PATIENCE_SECONDS", 0.1)
-    coordinator, tokens = psutil.Process(own_run.status()["coordinator"]["pid"]), Tokens.drawn()
+    coordinator, tokens = psutil.Process(job.pid), Tokens.drawn()
     with serving_ui(tokens, port=0) as address:
         link = Link(address.link(tokens.reader))
         coordinator.suspend()

@@ -38,6 +38,7 @@ def test_from_the_list_to_every_view(ui, page):
     page.get_by_role("group", name="Throughput").press("ArrowLeft")
     expect(page.locator(".tooltip")).to_contain_text(SLOW_BOLT)
 
+    expect(page.get_by_role("group", name="Streams").locator("tbody tr")).to_have_count(2)
     page.locator(".node.bottleneck").press("Enter")
     expect(page.get_by_role("heading", name=f"Latency of {SLOW_BOLT}")).to_be_visible()
     expect(page.get_by_role("region", name="Counters and gauges")).to_contain_text('odd "name"')

@@ -25,7 +25,7 @@ _LICENCES = ("preact", "htm", "uplot", "inter")
 def dashboard_html(
     database: Path, name: str | None, since: date | None = None, until: date | None = None, site: str | None = None
 ) -> str:
-    """Holds no day outside the range, but for the totals of the period before it, and no other site."""
+    """Of other days and sites it holds only the previous period's totals and the count of lines read."""
     title = site or name or "Traffic"
     figures = _figures(Results(database), since, until, site)
     settings = msgspec.to_builtins({"title": title, "exported_at": time.time(), **figures})

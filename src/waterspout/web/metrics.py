@@ -90,15 +90,15 @@ class _Families(Collector):
             for name, seconds in (measures["latency"][kind] or {}).items():
                 self._add(f"{level}_{kind}_latency_seconds", meaning, labels | {"quantile": _QUANTILES[name]}, seconds)
         for name, value in measures["counters"].items():
-            self._add(f"{level}_counter_total", "What context.count added up.", labels | {"name": name}, value)
+            self._add(f"{level}_user_total", "What context.count added up.", labels | {"name": name}, value)
         for name, value in measures["gauges"].items():
-            self._add(f"{level}_gauge", "What context.gauge set.", labels | {"name": name}, value)
+            self._add(f"{level}_user_value", "What context.gauge set.", labels | {"name": name}, value)
 
     def _add(self, name: str, meaning: str, labels: Mapping[str, Any], value: float | None) -> None:
         if value is None:
             return
         name = f"waterspout_{name}"
         if name not in self._families:
-            kind = "counter" if name.endswith("_total") else "gauge"
+            kind = "counter" if name.endswith("_total") else "summary" if "quantile" in labels else "gauge"
             self._families[name] = Metric(name.removesuffix("_total"), meaning, kind)
         self._families[name].add_sample(name, {key: str(text) for key, text in labels.items()}, value)

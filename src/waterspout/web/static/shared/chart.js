@@ -94,17 +94,18 @@ function Key({ series }) {
 }
 
 function options(series, timeAxis, tickFormat, scale) {
+  const [step] = timeAxis.steps;
   const axis = { stroke: GREY, font: FONT, gap: 9, ticks: { show: false } };
   const wholeSteps = [...Array(13).keys()].flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power));
   return {
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { size: 8 } },
-    padding: [10, 24, 0, 0],
+    padding: [10, 30, 0, 0],
     ...(timeAxis.isUtc && { tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC") }),
     scales: {
       x: {
-        range: (_, first, last) =>
-          first < last ? [first, last] : [first - timeAxis.steps[0], last + timeAxis.steps[0]],
+        range: ({ data: [times] }) =>
+          times.length > 1 ? [times[0], times.at(-1)] : [times[0] - step, times[0] + step],
       },
       y:
         scale === "log"

@@ -3,9 +3,9 @@
 import { Graph as Layout, layout } from "dagre";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import * as format from "../shared/format.js";
-import { link } from "../shared/route.js";
+
 import { html } from "../shared/view.js";
-import { Meter, isSpout, isStopped } from "./parts.js";
+import { Meter, groupingOf, isSpout, isStopped, peekLink, sum } from "./parts.js";
 
 const NODE = { width: 160, height: 92 };
 const LABEL = { width: 96, height: 44 };
@@ -14,9 +14,10 @@ const LEAST_SCALE = 0.72;
 export function Graph({ topology, bottleneck, chosen, linkTo, canPeek }) {
   const holder = useRef();
   const room = useWidth(holder);
-  const { components, edges } = topology;
+  const { components } = topology;
+  const edges = bundled(topology.edges);
   const shape = JSON.stringify([components.map((one) => one.name), edges.map((one) => [one.source, one.target])]);
-  const [across, down] = useMemo(() => ["LR", "TB"].map((direction) => arrange(topology, direction)), [shape]);
+  const [across, down] = useMemo(() => ["LR", "TB"].map((direction) => arrange(components, edges, direction)), [shape]);
   const drawing = across.width * LEAST_SCALE <= room || across.width <= down.width ? across : down;
   const zoom = Math.max(LEAST_SCALE, Math.min(1, room / drawing.width));
   const isLive = !isStopped(topology);
@@ -69,7 +70,7 @@ export function Graph({ topology, bottleneck, chosen, linkTo, canPeek }) {
               edge=${edge}
               box=${drawing.edges[index].box}
               isLive=${isLive}
-              href=${canPeek && isLive ? link(["topologies", topology.name, "peek"], { component: edge.source, stream: edge.stream }) : null}
+              href=${canPeek ? peekLink(topology, edge) : null}
             />
           `,
         )}
@@ -105,22 +106,31 @@ function Node({ component, box, href, isLive, isChosen, isBottleneck }) {
 }
 
 function EdgeLabel({ edge, box, href, isLive }) {
-  const grouping = edge.keys.length ? `${edge.grouping}: ${edge.keys.join(", ")}` : edge.grouping;
-  const about = edge.stream === "default" ? grouping : `${edge.stream} · ${grouping}`;
+  const about = edge.stream === "default" ? groupingOf(edge) : `${edge.stream} · ${groupingOf(edge)}`;
   return html`
-    <a class="edge" style=${box} href=${href} title="${edge.source} → ${edge.target}: ${about}">
+    <a class="edge" style=${box} href=${href} title=${edge.streams > 1 ? null : about}>
       <b>${isLive ? format.rate(edge.rate) : format.compact(edge.transferred)}</b>
-      <small>${about}</small>
+      <small>${edge.streams > 1 ? `${edge.streams} streams` : about}</small>
     </a>
   `;
 }
 
-function arrange({ components, edges }, direction) {
-  const graph = new Layout({ multigraph: true });
+/** One edge for all the streams between two components. */
+function bundled(edges) {
+  return [...Map.groupBy(edges, (edge) => JSON.stringify([edge.source, edge.target])).values()].map((streams) => ({
+    ...streams[0],
+    streams: streams.length,
+    rate: sum(streams, (edge) => edge.rate),
+    transferred: sum(streams, (edge) => edge.transferred),
+  }));
+}
+
+function arrange(components, edges, direction) {
+  const graph = new Layout();
   graph.setGraph({ rankdir: direction, nodesep: 26, edgesep: 16, ranksep: 60, marginx: 20, marginy: 20 });
   // Dagre keeps ids as object keys, where a name such as "constructor" would do harm.
   const ids = new Map(components.map((one, index) => [one.name, `node ${index}`]));
-  const wires = edges.map((edge, index) => ({ v: ids.get(edge.source), w: ids.get(edge.target), name: `${index}` }));
+  const wires = edges.map((edge) => ({ v: ids.get(edge.source), w: ids.get(edge.target) }));
   for (const id of ids.values()) graph.setNode(id, { ...NODE });
   for (const wire of wires) graph.setEdge(wire, { ...LABEL, labelpos: "c" });
   layout(graph);

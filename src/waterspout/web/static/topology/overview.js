@@ -4,7 +4,7 @@ import { Card, Empty, Figure, html } from "../shared/view.js";
 import { Charts } from "./charts.js";
 import { Graph } from "./graph.js";
 import { isSpout, isStopped, sum } from "./parts.js";
-import { Components, Counters } from "./tables.js";
+import { Components, Counters, Streams } from "./tables.js";
 
 export function Overview({ topology, canSteer }) {
   const { parameters, linkWith } = useRoute();
@@ -20,6 +20,7 @@ export function Overview({ topology, canSteer }) {
     <//>
     ${!isStopped(topology) && html`<${Charts} topology=${topology} chosen=${chosen} />`}
     <${Components} topology=${topology} chosen=${chosen} linkTo=${linkTo} />
+    <${Streams} topology=${topology} chosen=${chosen} canPeek=${canSteer} />
     <${Counters} components=${chosen ? [chosen] : topology.components} />
   `;
 }

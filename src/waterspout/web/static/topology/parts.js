@@ -1,6 +1,7 @@
 // What several of the topology pages share.
 
 import { percent } from "../shared/format.js";
+import { link } from "../shared/route.js";
 import { html } from "../shared/view.js";
 
 const TONES = { active: "good", inactive: "warning", rebalancing: "warning", recovering: "warning", failed: "bad" };
@@ -14,6 +15,12 @@ export const numberColumn = (title, cell, hint) => ({ title, cell, hint, kind: "
 
 /** Where a record or a dead letter comes from. */
 export const sourceOf = ({ component, task }) => (component ? [component, task ?? []].flat().join(":") : "waterspout");
+
+export const groupingOf = ({ grouping, keys }) => (keys.length ? `${grouping}: ${keys.join(", ")}` : grouping);
+
+export function peekLink(topology, { source, stream }) {
+  return isStopped(topology) ? null : link(["topologies", topology.name, "peek"], { component: source, stream });
+}
 
 export function StatusTag({ status }) {
   return html`<span class="tag dot status ${TONES[status] ?? "muted"}">${status}</span>`;

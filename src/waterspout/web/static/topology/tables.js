@@ -1,9 +1,9 @@
-// The tables of components, counters, workers, executors and tasks.
+// The tables of components, streams, counters, workers, executors and tasks.
 
 import * as format from "../shared/format.js";
 import { link, useRoute } from "../shared/route.js";
 import { Card, Empty, Select, Table, html } from "../shared/view.js";
-import { Meter, isSpout, isStopped, numberColumn } from "./parts.js";
+import { Meter, groupingOf, isSpout, isStopped, numberColumn, peekLink } from "./parts.js";
 
 const MOST_TASKS = 256;
 
@@ -61,6 +61,23 @@ export function Components({ topology, chosen, linkTo }) {
   return html`<${TableCard} title="Components" columns=${columns} rows=${topology.components} />`;
 }
 
+export function Streams({ topology, chosen, canPeek }) {
+  const rows = topology.edges.filter((edge) => !chosen || [edge.source, edge.target].includes(chosen.name));
+  const columns = [
+    { title: "From", cell: (edge) => edge.source },
+    { title: "To", cell: (edge) => edge.target },
+    {
+      title: "Stream",
+      cell: (edge) =>
+        canPeek && !isStopped(topology) ? html`<a href=${peekLink(topology, edge)}>${edge.stream}</a>` : edge.stream,
+    },
+    { title: "Grouping", cell: groupingOf },
+    numberColumn("Transferred", (edge) => exact(edge.transferred)),
+    numberColumn("Rate", (edge) => format.rate(isStopped(topology) ? null : edge.rate)),
+  ];
+  return rows.length > 0 && html`<${TableCard} title="Streams" columns=${columns} rows=${rows} />`;
+}
+
 export function Counters({ components }) {
   const rows = components.flatMap((one) =>
     [
@@ -71,7 +88,7 @@ export function Counters({ components }) {
     ),
   );
   const columns = [
-    { title: "Name", cell: (row) => row.name, kind: "wide" },
+    { title: "Name", cell: (row) => row.name },
     { title: "Component", cell: (row) => row.component },
     { title: "Kind", cell: (row) => row.kind },
     numberColumn("Value", (row) => format.decimal(row.value)),

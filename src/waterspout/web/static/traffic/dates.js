@@ -8,9 +8,12 @@ const HOUR_SECONDS = 3600;
 const DAY_SECONDS = 24 * HOUR_SECONDS;
 
 const ofSeconds = (format) => (seconds) => format.format(seconds * 1000);
+const hourTick = ofSeconds(writer({ hour: "2-digit", minute: "2-digit" }));
+const dayTick = ofSeconds(writer({ day: "numeric", month: "short" }));
+const monthTick = ofSeconds(writer({ month: "short", year: "numeric" }));
 const axis = (label, tick, unitSeconds, steps) => ({
   label: ofSeconds(label),
-  tick: ofSeconds(tick),
+  tick,
   steps: steps.map((step) => step * unitSeconds),
   isUtc: true,
 });
@@ -18,18 +21,13 @@ const axis = (label, tick, unitSeconds, steps) => ({
 export const TIME_AXES = {
   hour: axis(
     writer({ weekday: "short", day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" }),
-    writer({ hour: "2-digit", minute: "2-digit" }),
+    (seconds) => (seconds % DAY_SECONDS ? hourTick(seconds) : dayTick(seconds)),
     HOUR_SECONDS,
     [1, 2, 3, 6, 12, 24],
   ),
-  day: axis(
-    WEEKDAY,
-    writer({ day: "numeric", month: "short" }),
-    DAY_SECONDS,
-    [1, 2, 3, 4, 7, 15, 30, 60, 90, 180, 365],
-  ),
+  day: axis(WEEKDAY, dayTick, DAY_SECONDS, [1, 2, 3, 4, 7, 15, 30, 60, 90, 180, 365]),
   // To uPlot, 30 days are a month and 365 a year.
-  month: axis(MONTH, writer({ month: "short", year: "numeric" }), DAY_SECONDS, [
+  month: axis(MONTH, monthTick, DAY_SECONDS, [
     30,
     60,
     90,
