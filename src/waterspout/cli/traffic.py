@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from io import TextIOWrapper
@@ -53,6 +53,10 @@ def traffic(
     detach: Annotated[bool, _option(_RUNNING, "Run in the background. Needs --name.", "--detach")] = False,
     workers: Annotated[int, _option(_RUNNING, "Worker processes.", min=1, max=256)] = 1,
     ray: Annotated[str | None, _option(_RUNNING, "Run the workers on this Ray cluster.", metavar="ADDRESS")] = None,
+    storage: Annotated[
+        str | None,
+        _option(_RUNNING, "Keep the checkpoints here, where all of Ray's nodes reach them.", metavar="FOLDER|s3://..."),
+    ] = None,
     count_all: Annotated[
         bool | None, _option(_RULES, "Count every parsed line: bots, assets and errors too.", "--all/--no-all")
     ] = None,
@@ -110,7 +114,7 @@ def traffic(
         (not sources and name is None, "Name a log, as in `waterspout traffic access.log`, or stored results: --name."),
         (not sources and (follow or detach or change_rules), f"Name the logs, or resume: `waterspout start {name}`."),
         (detach and name is None, "--detach needs --name, under which to keep the results."),
-        (ray and name is None, "--ray needs --name, under which to keep the results."),
+        ((ray or storage) and name is None, "--ray and --storage need --name, under which to keep the results."),
         (detach and "-" in (sources or ()), "A job in the background has no standard input."),
         (detach and ui, "--detach can't serve --ui. `waterspout ui` shows the dashboards of all names."),
         (
@@ -138,15 +142,15 @@ def traffic(
         elif sources:
             spouts = log_spouts(sources, options, follow=follow)
             job = Job(rules, change_rules, scratch, options if follow and "files" in spouts else None)
-            if scratch and top:
-                job = replace(job, busiest_count=max(job.busiest_count, top))
+            if scratch:
+                job = replace(job, busiest_count=max(_EXPORTED_ROWS, top or 0))
             topology = traffic_topology(spouts, job, workers=workers, follow=follow, counters=1 if ray else None)
             if detach and name is not None:
-                control.submit(topology, name, ray=ray)
+                control.submit(topology, name, ray=ray, storage=storage)
                 print(f"{name} is counting. See its figures with `waterspout traffic --name {name}`.", file=sys.stderr)
             else:
                 with showing_progress(results, follow=follow) as show:
-                    is_over = topology.run(name, on_status=show, ray=ray).status == "finished"
+                    is_over = topology.run(name, on_status=show, ray=ray, storage=storage).status == "finished"
         if not (is_over or follow):
             print("Stopped before the end of the input: the figures are partial.", file=sys.stderr)
         if not detach:
@@ -191,7 +195,7 @@ class _Output:
             ),
             (html is not None and not html.parent.is_dir(), f"Can't write {html}: its folder doesn't exist."),
             (
-                html is not None and html.is_file() and html.suffix.lower() not in (".html", ".htm"),
+                html is not None and html.is_file() and not _is_a_page(html),
                 f"--html would overwrite {html}. It takes the file to write: --html report.html.",
             ),
         )
@@ -228,7 +232,7 @@ class _Output:
         else:
             write_csv(report, self.panel, sys.stdout)
         for reject in report["rejects"][:1]:
-            place = f"{reject['file']}:{reject['line']}: {reject['reason']}"
+            place = f"{reject['file']}:{reject['line']}, which {reject['reason']}."
             print(
                 control.harmless(f"Rejected lines: {report['lines']['rejected']:,}, such as {place}"), file=sys.stderr
             )
@@ -245,6 +249,13 @@ class _Output:
         except OSError as error:
             raise WaterspoutError(f"Can't write {path}: {error.strerror}.") from None
         print(f"Wrote {path}.", file=sys.stderr)
+
+
+def _is_a_page(path: Path) -> bool:
+    """Or empty. `--html access.log other.log` must not cost a log."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(1) in (b"<", b"") or path.suffix.lower() == ".html"
+    return False
 
 
 def _refuse_if(*refusals: tuple[object, str]) -> None:

@@ -33,13 +33,13 @@ LATEST_DATE = """
 """A line dated far in the future doesn't move it."""
 
 _BUSY_SECONDS = 30
+_STATEMENT_ROWS = 1000
 
 
 def _adding(table: str, keys: str, measures: str) -> str:
     columns = f"{keys} {measures}".split()
     sums = ", ".join(f"{name} = {name} + excluded.{name}" for name in measures.split())
-    values = ", ".join("?" * len(columns))
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({values}) ON CONFLICT DO UPDATE SET {sums}"
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {{}} ON CONFLICT DO UPDATE SET {sums}"
 
 
 _WRITES = {
@@ -49,10 +49,11 @@ _WRITES = {
     "pages": _adding("pages", "site date id path", "pv uv entries entry_uv exits exit_uv"),
     "breakdowns": _adding("breakdowns", "site panel date name", "hits uv"),
     "last_seen": _adding("last_seen", "site time", "uv"),
-    "visitors": "INSERT INTO visitors VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET pv = max(pv, excluded.pv)",
-    "lines": "UPDATE lines SET counted = counted + ?, filtered = filtered + ?, rejected = rejected + ?",
-    "rejects": "INSERT INTO rejects VALUES (?, ?, ?, ?)",
-    "sources": "INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?, ?, ?)",
+    "visitors": "INSERT INTO visitors VALUES {} ON CONFLICT DO UPDATE SET pv = max(pv, excluded.pv)",
+    "lines": """UPDATE lines SET counted = counted + column1, filtered = filtered + column2,
+        rejected = rejected + column3 FROM (VALUES {})""",
+    "rejects": "INSERT INTO rejects VALUES {}",
+    "sources": "INSERT OR REPLACE INTO sources VALUES {}",
 }
 
 _THIS_DAY = "site = :site AND date = :date"
@@ -72,7 +73,9 @@ class Database:
         with self._explained():
             if not path.exists():
                 _create(path)
-            self._connection = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=24
+            )
             check_version(self._connection, path)
             # The checkpoint forgets a transaction once it is committed here, so a commit must outlast a power cut.
             self._connection.execute(f"PRAGMA synchronous = {'FULL' if context.run_name else 'OFF'}")
@@ -106,7 +109,7 @@ class Database:
                 return
             self.check_holds(number - 1)
             for table, rows in tables:
-                sql.executemany(_WRITES[table], rows.iter_rows(buffer_size=4096))
+                _write(sql, _WRITES[table], rows)
             days = {day for table, rows in tables if table == "days" for day in rows.select("site", "date").rows()}
             for statement in _TIDYING_A_DAY:
                 sql.executemany(statement, ({"site": s, "date": d, "busiest": self._busiest_count} for s, d in days))
@@ -159,6 +162,16 @@ def check_version(sql: sqlite3.Connection, path: Path) -> None:
             f"{path} has schema version {version}, and this release reads version {SCHEMA_VERSION}. "
             "It is damaged, or a newer Waterspout wrote it: upgrade."
         )
+
+
+def _write(sql: sqlite3.Connection, statement: str, rows: DataFrame) -> None:
+    """Many rows to a statement: after each one, this thread has to win the interpreter back from the others."""
+    marks = f"({', '.join('?' * rows.width)})"
+    for part in rows.iter_slices(_STATEMENT_ROWS):
+        values: list[object] = [None] * (part.height * part.width)
+        for index, column in enumerate(part):
+            values[index :: part.width] = column.to_list()
+        sql.execute(statement.format(", ".join([marks] * part.height)), values)
 
 
 def _create(path: Path) -> None:

@@ -59,7 +59,8 @@ def print_report(report: Row, name: str | None, console: Console) -> None:
 
 
 def _title(report: Row, name: str | None) -> Text:
-    title = _text(report["site"] or name or "Traffic", "bold")
+    only_site = next((row["site"] for row in report["sites"] if row["pv"] == report["totals"]["pv"]), None)
+    title = _text(report["site"] or name or only_site or "Traffic", "bold")
     if not (days := report["days"]):
         return title + "  No page views" + (" in these dates." if report["since"] or report["until"] else ".")
     first, last = report["since"] or days[0]["date"], report["until"] or days[-1]["date"]
@@ -137,7 +138,9 @@ def _hours(hours: Sequence[Row], console: Console) -> Text:
 
 def _rankings(report: Row, width: int) -> Iterator[RenderableType]:
     is_paired = width >= _TWO_COLUMN_WIDTH
-    table_width = (width - _GUTTER) // 2 if is_paired else width
+    # Alone, a table is no wider than its paths need, so that the eye finds their numbers.
+    longest = max((len(row["path"]) for panel in _RANKINGS for row in report[panel] if "path" in row), default=0)
+    table_width = (width - _GUTTER) // 2 if is_paired else min(width, max(longest, 40) + 24)
     tables = []
     for panel, heading in _RANKINGS.items():
         rows = _in_steps(report[panel]) if panel == "depths" else report[panel]
@@ -190,7 +193,7 @@ def _footer(report: Row) -> Iterator[Text]:
     if lines["filtered"] and not rules.all:
         yield Text("Filtered lines are no page views: bots, assets, errors and the like. --all counts them.", "dim")
     for reject in report["rejects"][:_MOST_REJECTS]:
-        yield _text(f"Rejected {reject['file']}:{reject['line']}: {reject['reason']}", "yellow")
+        yield _text(f"Rejected {reject['file']}:{reject['line']}: the line {reject['reason']}.", "yellow")
         if reject["text"]:
             yield _text(f"  {reject['text'][:_MOST_WIDTH]}", "dim")
     for description in list(dict.fromkeys(map(_reading, report["sources"])))[:_MOST_REJECTS]:
