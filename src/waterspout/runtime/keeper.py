@@ -19,7 +19,7 @@ from waterspout.runtime.checkpoints import piece_name
 from waterspout.runtime.host import Origin
 from waterspout.runtime.storage import Storage, read_sealed, seal, unwritable
 
-_SPARE_BYTES = 16 * 2**20
+_SPARE_BYTES = 2**20
 _LEAST_PIECE_BYTES = 4096
 _MOST_FILES = 16
 
