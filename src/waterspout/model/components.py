@@ -81,6 +81,13 @@ class Component:
         """
         return {}
 
+    def local_paths(self) -> list[str]:
+        """The files, globs and folders that it uses, so that on a cluster it runs where they can be seen.
+
+        "{folder}" stands for `context.folder`.
+        """
+        return []
+
     def emit_watermark(self, time: float) -> None:
         """Promise that event times before `time` (seconds since the epoch) are over for this task.
 
