@@ -4,17 +4,20 @@ import random
 import time
 from dataclasses import replace
 from datetime import date
+from unittest.mock import patch
 
 import polars as pl
 import pytest
 
 from tests.traffic.logs import DAY, MIDNIGHT, hit
 from tests.traffic.reference import AGENTS, CHROME, comparable, expected
+from waterspout import WaterspoutError
 from waterspout.testing import ListSpout, TopologyHarness
 from waterspout.traffic.formats import HIT_FIELDS, REJECT_FIELDS, REJECTS, SOURCE_FIELDS, SOURCES
 from waterspout.traffic.results import Results, database_in
 from waterspout.traffic.rules import Rules
-from waterspout.traffic.topology import Classify, Count, Job, traffic_topology
+from waterspout.traffic.running import settled_rules
+from waterspout.traffic.topology import Classify, Count, Job, Sum, traffic_topology
 
 SITES = ["a.example", "www.b.example"]
 TARGETS = ["/", "/?q=a+b", "/blog", "/blog?x=1&q=%C3%A9", "/about?qq=1", "/é", "/app.css?v=2", "/LOGO.PNG", ""]
@@ -52,6 +55,11 @@ class Run:
     def feed(self, hits):
         self.harness.feed("logs", [pl.DataFrame(hits, schema=HIT_FIELDS)])
 
+    def crash_before_commit(self):
+        with patch.object(Sum, "commit"), patch.object(Count, "commit"):
+            self.harness.checkpoint()
+        self.harness.crash()
+
     def commit(self, hits):
         self.feed(hits)
         self.harness.checkpoint()
@@ -71,8 +79,10 @@ def test_every_figure_is_exact(seed, tmp_path, monkeypatch):
             size = rng.randint(1, len(hits) // 3 + 1)
             run.feed(waiting[:size])
             del waiting[:size]
-            if rng.random() < 0.6:
+            if rng.random() < 0.5:
                 harness.checkpoint()
+            elif named and rng.random() < 0.3:
+                run.crash_before_commit()
             if named and rng.random() < 0.3:
                 harness.crash({"count": rng.randint(1, 4)} if rng.random() < 0.5 else None)
         harness.finish()
@@ -195,3 +205,13 @@ def test_ranges_months_and_a_line_from_2099(tmp_path):
     assert report["pages"] == [{"path": "/é" * 500, "pv": 3, "uv": 2}]
     history = run.results.page_history("/é" * 500, until=date(2024, 5, 10), since=date(2024, 5, 1))
     assert [(row["date"], row["pv"]) for row in history] == [("2024-05-08", 1), ("2024-05-10", 2)]
+
+
+def test_rules_bind_from_the_first_checkpoint_on(tmp_path):
+    run = Run(tmp_path, Job(Rules(all=True)), start_time=MIDNIGHT)
+    with run.harness, patch.object(Sum, "commit"):
+        assert settled_rules(run.results, None, {}, may_change=False) == Rules()
+        assert run.commit([hit()])["lines"]["read"] == 0
+        assert settled_rules(run.results, None, {}, may_change=False) == Rules(all=True)
+        with pytest.raises(WaterspoutError, match="--change-rules"):
+            settled_rules(run.results, None, {"tz": "UTC"}, may_change=False)

@@ -86,20 +86,25 @@ class Database:
         # The lineage keys the visitors' fingerprints, so whoever is given the database must not learn it.
         lineage = sha256(self._context.lineage.encode()).hexdigest()
         with self._transaction() as sql:
-            stored_lineage, commits = sql.execute("SELECT lineage, commits FROM job").fetchone()
+            stored_lineage, commits, updated_at = sql.execute("SELECT lineage, commits, updated_at FROM job").fetchone()
             if stored_lineage != lineage and commits:
                 raise self._out_of_step("was counted from other checkpoints")
             if stored_lineage == lineage:
                 self._check_not_superseded()
             values = lineage, self._context.incarnation, json.dumps(following and asdict(following))
             sql.execute("UPDATE job SET lineage = ?, incarnation = ?, following = ?", values)
-            if not commits:
+            if updated_at is None:
                 sql.execute("DELETE FROM rules")
             if (stored := stored_rules(sql)) != rules:
                 if stored is not None and not may_change_rules:
                     raise mixed_rules(self._context.run_name, stored, rules)
                 insert = f"INSERT INTO rules VALUES (?, ({LATEST_DATE}), ?)"
                 sql.execute(insert, (self._context.now(), json.dumps(asdict(rules))))
+
+    def bind_rules(self) -> None:
+        """Call it before the first counts are checkpointed. Until then, a run may start again by other rules."""
+        with self._transaction() as sql:
+            sql.execute("UPDATE job SET updated_at = ?", (self._context.now(),))
 
     def apply(self, number: int, tables: Sequence[tuple[str, DataFrame]]) -> None:
         """Adds the changes of commit `number`, unless they are in already."""

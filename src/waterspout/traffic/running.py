@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.1
 
 def settled_rules(results: Results, name: str | None, given: dict[str, Any], may_change: bool) -> Rules:
     """The stored rules, with the flags that were `given`. Rules that have counted nothing yet bind no new run."""
-    is_bound = results.overview()["commits"] or (name is not None and following_run(name, results))
+    is_bound = results.overview()["updated_at"] is not None or (name is not None and following_run(name, results))
     stored = results.rules() if is_bound else None
     rules = (stored or Rules()).overridden(given)
     if stored not in (None, rules) and not may_change:

@@ -160,6 +160,8 @@ class Sum(_KeepingFiles):
         if not streams:
             return None
         self.state["commits"] = number = self.state.get("commits", 0) + 1
+        if number == 1:
+            self._database.bind_rules()
         return number, self._summer.sum(streams), super().precommit(transaction)
 
     def commit(self, transaction: Transaction, prepared: Any) -> None:
