@@ -329,3 +329,19 @@ class ForgetsSuper(OnRows):
 def test_mistakes_are_refused(mistake, message):
     with pytest.raises(TopologyError, match=message):
         mistake()
+
+
+@both_forms
+def test_inputs_with_different_fields_share_windows_and_the_late_stream(form):
+    topology = Topology("two")
+    topology.spout("a", ListSpout([], FIELDS))
+    topology.spout("b", ListSpout([], ("value", "note", "time", "name")))
+    topology.bolt("windows", form(Tumbling(10, time="time")), 2).fields("a", "key").fields("b", "name")
+    topology.bolt("late", Filter(bool)).shuffle("windows", stream="late")
+    run = TopologyHarness(topology, {"a": [("k", 1, 0), ("k", 10, 0)], "b": [(0, "", 2, "k")]})
+    run.checkpoint()
+    run.crash()
+    run.feed("b", [(0, "", 11, "k")])
+    run.feed("b", [(5, "slow", 3, "k")])
+    assert counts(run) == [("k", 0, 10, 2)]
+    assert run.emitted("windows", "late") == [(None, 3, 5, "slow", "k")]

@@ -40,6 +40,8 @@ class WindowBolt(Windowing):
     A stream "late" is added to its outputs.
     """
 
+    transient: Sequence[str] = ("_layouts",)
+
     def on_window(self, window: Window) -> None:
         """Runs when a window closes. It may emit."""
         raise NotImplementedError
@@ -51,7 +53,7 @@ class WindowBolt(Windowing):
 
     def prepare(self) -> None:
         super().prepare()
-        self._getters = {(edge.source, edge.stream): self._getters_for(edge) for edge in self.context.inputs}
+        self._layouts: dict[type, tuple[Any, Any, Tuple]] = {}
         self._buffers = Buffers()
         self.context.keep("window buffers", self._buffers)
         self._agenda = _Agenda()
@@ -59,13 +61,14 @@ class WindowBolt(Windowing):
             self._plan(buffer)
 
     def execute(self, tup: Tuple) -> None:
-        shape, (key_of, time_of) = self.window, self._getters[tup.meta[:2]]
-        key = key_of and findable(key_of(tup))
+        shape, (key_of, time_of, blank) = self.window, self._layouts.get(type(tup)) or self._learn_layout(tup)
+        values = tuple(tup)
+        key = key_of and findable(key_of(values))
         if shape.by_count:
             micros = self._buffers.next_position(key)
         elif time_of is None:
             micros = self._now_micros()
-        elif (time := time_of(tup)) is None or time != time:
+        elif (time := time_of(values)) is None or time != time:
             self.dead_letter(tup, NO_TIME)
             return
         elif (micros := self._event_micros(time)) < self._progress.horizon:
@@ -76,7 +79,7 @@ class WindowBolt(Windowing):
         else:
             assert isinstance(shape, Sliding)
             numbers = range(shape.first_number(micros), shape.last_number(micros) + 1)
-        entry = micros, tup
+        entry = micros, values, blank
         for number in numbers:
             if len((buffer := self._buffers.append(key, number, entry)).entries) == 1:
                 self._plan(buffer)
@@ -138,7 +141,8 @@ class WindowBolt(Windowing):
         if isinstance(shape, Sliding):
             end = shape.end(last.number)
             start = shape.start_of(end)
-        tuples = [tup for buffer in buffers for _, tup in sorted(buffer.entries, key=itemgetter(0))]
+        entries = (entry for buffer in buffers for entry in sorted(buffer.entries, key=itemgetter(0)))
+        tuples = [type(blank)(values) for _, values, blank in entries]
         self.on_window(Window(tuples, last.key, self._as_time(start), self._as_time(end)))
 
     def _event_micros(self, time: Any) -> int:
@@ -162,9 +166,12 @@ class WindowBolt(Windowing):
         else:
             self._dead_letter_late(tup)
 
-    def _getters_for(self, edge: Input) -> tuple[Any, Any]:
-        time = self.window.time
-        return edge.key_getter() if edge.keys else None, time and itemgetter(edge.fields.index(time))
+    def _learn_layout(self, tup: Tuple) -> tuple[Any, Any, Tuple]:
+        """How to read the key and the time of tuples like this one, and a blank one."""
+        edge = next(edge for edge in self.context.inputs if (edge.source, edge.stream) == tup.meta[:2])
+        key_of = edge.key_getter() if edge.keys else None
+        time_of = None if self.window.time is None else itemgetter(edge.fields.index(self.window.time))
+        return self._layouts.setdefault(type(tup), (key_of, time_of, type(tup)([None] * len(tup))))
 
     def _check_hooks(self) -> None:
         kind = type(self)

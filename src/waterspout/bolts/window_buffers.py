@@ -7,7 +7,8 @@ from waterspout import Tuple, key_group
 
 Place: TypeAlias = tuple[Any, int]
 """A key, and the number of a window or of a session's cell."""
-Entry: TypeAlias = tuple[int, Tuple]
+Entry: TypeAlias = tuple[int, tuple[Any, ...], Tuple]
+"""A time, the plain values, and a blank tuple of their class. That pickles far faster than a `Tuple` does."""
 
 _NAN = float("nan")
 
