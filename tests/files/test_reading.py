@@ -81,6 +81,13 @@ def test_a_byte_order_mark_needs_no_option(encoding):
     assert read("\ufeffé\r\nb".encode(encoding)).lines == ["é", "b"]
 
 
+@pytest.mark.parametrize("name", [None, "named"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_lines_may_end_in_a_carriage_return_alone(name, encoding):
+    lines = numbered("line", 150_000)
+    assert read("\r".join([*lines, ""]).encode(encoding), name=name).lines == lines
+
+
 def test_bytes_outside_the_encoding_cost_no_line():
     assert read(b"caf\xe9\n\xe2\x82\nok\n").lines == ["caf\ufffd", "\ufffd", "ok"]
     assert read(b"caf\xe9\n", Recorder("in", encoding="latin-1")).lines == ["café"]

@@ -2,10 +2,8 @@
 
 import io
 import os
-import queue
 import re
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +21,7 @@ _LOOK_BACK_BYTES = 5 * 2**20
 _SLICE_SECONDS = 0.05
 # Truncating a file under a writer that doesn't append leaves zeros up to the writer's old position.
 _HOLE = bytes(8)
-_MAGIC_BYTES = 10
+MAGIC_BYTES = 10
 _UNPACKERS = {
     re.compile(rb"\x1f\x8b\x08"): "isal.igzip",
     re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"): "bz2",
@@ -76,7 +74,7 @@ class Content:
 
 
 def open_content(descriptor: int, decoder: Decoder, takes_turns: bool = True) -> Content:
-    unpacker = _unpacker(os.pread(descriptor, _MAGIC_BYTES, 0))
+    unpacker = unpacker_of(os.pread(descriptor, MAGIC_BYTES, 0))
     return Archive(descriptor, unpacker, decoder, takes_turns) if unpacker else Plain(descriptor, decoder)
 
 
@@ -134,7 +132,7 @@ class Plain(Content):
         self.head = head
 
 
-class _Sequential(Content):
+class Sequential(Content):
     """Content that comes in order. The last few megabytes stay at hand."""
 
     def _begin(self, decoder: Decoder) -> None:
@@ -180,7 +178,7 @@ class _Sequential(Content):
             del self._buffer[:size]
 
 
-class Archive(_Sequential):
+class Archive(Sequential):
     """Going back a long way unpacks it again from the start."""
 
     def __init__(self, descriptor: int, unpacker: str, decoder: Decoder, takes_turns: bool) -> None:
@@ -213,7 +211,7 @@ class Archive(_Sequential):
 
     def _rewind(self, decoder: Decoder) -> None:
         self._begin(decoder)
-        self._packed = _Reader(lambda size, position: os.pread(self._descriptor, size, position))
+        self._packed = RawReader(lambda size, position: os.pread(self._descriptor, size, position))
         self._file = import_module(self._unpacker).open(self._packed)
         self._fill(HEAD_BYTES)
 
@@ -226,59 +224,11 @@ class Archive(_Sequential):
 
     def _extend(self) -> bool:
         if not self.is_over:
-            self._append(_unpack(self._file.read, _CHUNK_BYTES if self.head else HEAD_BYTES))
+            self._append(unpack(self._file.read, _CHUNK_BYTES if self.head else HEAD_BYTES))
         return not self.is_over
 
 
-class Pipe(_Sequential):
-    """A thread waits for the writer, so that `read` never does. It calls `wake` when there is more."""
-
-    def __init__(self, path: str, decoder: Decoder, wake: Callable[[], None]) -> None:
-        self._begin(decoder)
-        self._chunks: queue.Queue[bytes | Exception] = queue.Queue(64)
-        self._wake = wake
-        self._is_closed = False
-        threading.Thread(target=self._pump, args=(path,), name=f"read {path}", daemon=True).start()
-
-    def close(self) -> None:
-        self._is_closed = True
-        with suppress(queue.Empty):
-            self._chunks.get_nowait()
-
-    def _extend(self) -> bool:
-        if self._chunks.empty():
-            return False
-        if isinstance(chunk := self._chunks.get(), Exception):
-            raise chunk
-        self._append(chunk)
-        return not self.is_over
-
-    def _pump(self, path: str) -> None:
-        try:
-            with open(0 if path == "-" else path, "rb", buffering=0, closefd=path != "-") as pipe:
-                self._copy(pipe.fileno())
-        except (OSError, DamagedArchive) as error:
-            self._put(error)
-
-    def _copy(self, descriptor: int) -> None:
-        start = b""
-        while len(start) < _MAGIC_BYTES and b"\n" not in start and (more := os.read(descriptor, HEAD_BYTES)):
-            start += more
-        source = _Reader(lambda size, position: start[position : position + size] or os.read(descriptor, size))
-        unpacker = _unpacker(start)
-        read = import_module(unpacker).open(source).read1 if unpacker else source.read
-        while not self._is_closed:
-            self._put(chunk := _unpack(read, HEAD_BYTES) if unpacker else read(HEAD_BYTES))
-            if not chunk:
-                break
-
-    def _put(self, chunk: bytes | Exception) -> None:
-        self._chunks.put(chunk)
-        if self._chunks.qsize() <= 1:
-            self._wake()
-
-
-class _Reader(io.RawIOBase):
+class RawReader(io.RawIOBase):
     """What the unpackers read from. It leaves the descriptor's own position alone."""
 
     def __init__(self, read_at: Callable[[int, int], bytes]) -> None:
@@ -292,11 +242,11 @@ class _Reader(io.RawIOBase):
         return len(data)
 
 
-def _unpacker(start: bytes) -> str | None:
+def unpacker_of(start: bytes) -> str | None:
     return next((module for magic, module in _UNPACKERS.items() if magic.match(start)), None)
 
 
-def _unpack(read: Callable[[int], bytes], size_bytes: int) -> bytes:
+def unpack(read: Callable[[int], bytes], size_bytes: int) -> bytes:
     try:
         return read(size_bytes)
     except Exception as error:

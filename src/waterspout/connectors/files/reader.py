@@ -10,9 +10,10 @@ from xxhash import xxh3_64_intdigest
 
 from waterspout import Context, WaterspoutError
 from waterspout.connectors.files import claims, lines, listing
-from waterspout.connectors.files.content import Content, DamagedArchive, Decoder, NotYet, Pipe, Plain, open_content
+from waterspout.connectors.files.content import Content, DamagedArchive, Decoder, NotYet, Plain, open_content
 from waterspout.connectors.files.inputs import Inputs
-from waterspout.connectors.files.reading import PipeReading, Reading, Turn
+from waterspout.connectors.files.pipe import Pipe, PipeReading
+from waterspout.connectors.files.reading import Reading, Turn
 from waterspout.connectors.files.tracking import Overwritten, Surroundings, TrackedReading
 from waterspout.connectors.files.watch import Source, Watch
 
@@ -47,7 +48,7 @@ class Reader:
         goes_on = follow or context.run_name is not None
         passed_over = state["passed_over"] if state and goes_on else None
         self._inputs = Inputs(patterns, decoder, passed_over, context.folder if follow else None, not follow)
-        self._follows_files = follow and (bool(patterns) or not pipes)
+        self._follows_files = follow and bool(patterns)
         self._watch = Watch(self._inputs.find, follow, context.task_count, context.now)
         self._places = {path: place for place, path in enumerate(patterns)}
         self._around: Surroundings | None = None
@@ -147,10 +148,7 @@ class Reader:
 
     def _begin(self, source: Source) -> Reading | None:
         found = source.found
-        if source.read_stamp != source.stamp:
-            source.read_stamp, source.changed_at = source.stamp, self._context.now()
-        # A write within the same tick of the file system's clock would leave the file's times as they are.
-        source.was_fresh = self._follow and abs(time.time() - found.status.st_ctime) < _CLOCK_TICK_SECONDS
+        self._note_stamp(source)
         # Only an argument's place is the same for every task: a glob may match more by the time another one looks.
         first_lane = self._places.get(found.path, xxh3_64_intdigest(os.fsencode(found.path))) % lines.LANES
         if not self._around and not self._lanes >> first_lane & 1 and found.status.st_size <= lines.STRIPE_BYTES:
@@ -164,6 +162,12 @@ class Reader:
         origin = found.origin or listing.origin_of(found.path)
         return TrackedReading(content, found.path, origin, self._is_at_rest(source, _REST_SECONDS), self._around)
 
+    def _note_stamp(self, source: Source) -> None:
+        if source.read_stamp != source.stamp:
+            source.read_stamp, source.changed_at = source.stamp, self._context.now()
+        # A write within the same tick of the file system's clock would leave the file's times as they are.
+        source.was_fresh = self._follow and abs(time.time() - source.found.status.st_ctime) < _CLOCK_TICK_SECONDS
+
     def _open(self, source: Source) -> Content | None:
         try:
             if not source.open(may_have_moved=self._follow):
@@ -172,6 +176,8 @@ class Reader:
         except OSError as error:
             raise listing.unreadable(source.found.path, error) from error
         assert source.descriptor is not None
+        if self._follow and self._watch.refresh(source):
+            self._note_stamp(source)
         content = open_content(source.descriptor, self._decoder)
         if isinstance(content, Plain) and source.content:
             content.count_on_from(source.content)

@@ -8,7 +8,7 @@ from typing import Any
 
 from waterspout.connectors.files import lines
 from waterspout.connectors.files.block import Block
-from waterspout.connectors.files.content import HEAD_BYTES, Content, Pipe
+from waterspout.connectors.files.content import HEAD_BYTES, Content
 from waterspout.connectors.files.lines import LANES, Cut, Kind
 
 
@@ -115,21 +115,3 @@ class Reading:
             whole_lines = head[: text.newlines(head).rfind(b"\n") + 1]
             self._cleaned_head = (len(head), text.clean(whole_lines or head, 0))
         return self._cleaned_head[1]
-
-
-class PipeReading(Reading):
-    content: Pipe
-
-    def __init__(self, pipe: Pipe, path: str) -> None:
-        super().__init__(pipe, path, lines.ALL_LANES, 0)
-
-    def advance(self, turn: Turn) -> bool:
-        # The first bytes decide the encoding, so they must be in before anything is cut.
-        return bool(self.content.reach(HEAD_BYTES)) and super().advance(turn)
-
-    @property
-    def is_over(self) -> bool:
-        return self.content.is_over and self.content.reach(self.position + 1) <= self.position
-
-    def _is_final(self, size_bytes: int) -> bool:
-        return self.content.is_over

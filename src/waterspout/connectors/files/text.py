@@ -20,6 +20,10 @@ class Text:
         self._codec = _BY_BOM.get(self.bom) or _WITHOUT_BOM.get(encoding, encoding)
         self._errors = errors
         self._newline = "\n".encode(self._codec)
+        # Excel for Mac can end lines in a carriage return alone.
+        self._ends_in_returns = self._newline not in head and head.count("\r".encode(self._codec)) > 1
+        if self._ends_in_returns:
+            self._newline = "\r".encode(self._codec)
         self.unit_bytes = len(self._newline)
 
     def newlines(self, raw: bytes) -> bytes:
@@ -46,6 +50,8 @@ class Text:
             raw = raw.removeprefix(self.bom)
         if self._codec != "utf-8" or not raw.isascii():
             raw = raw.decode(self._codec, self._errors).encode(errors="replace")
+        if self._ends_in_returns:
+            raw = raw.replace(b"\r", b"\n")
         if raw and not raw.endswith(b"\n"):
             raw += b"\n"
         return raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw

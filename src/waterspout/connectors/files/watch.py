@@ -14,7 +14,7 @@ from waterspout.connectors.files.reading import Reading
 
 _POLL_SECONDS = 0.1
 _MOST_OPEN_FILES = 64
-_LISTING_CPU_SHARE = 0.005
+_LISTING_CPU_SHARE = 0.004
 _NEWS_CPU_SHARE = 0.1
 _DELETED_SECONDS = 10
 
@@ -106,9 +106,7 @@ class Watch:
         if 0 <= now - self._polled_at < _POLL_SECONDS:
             return
         self._polled_at = now
-        for source in self._open:
-            self._refresh(source)
-        candidates: Iterable[Source] = self._open | self._waiting
+        candidates: Iterable[Source] = self._waiting.union(filter(self.refresh, self._open))
         share = self._listing_seconds / max(abs(now - self._listed_at), 1e-9)
         if share <= self._listing_share or (share <= _NEWS_CPU_SHARE and self._has_news()):
             self._list()
@@ -120,6 +118,18 @@ class Watch:
         self._queue(backlog)
         self._queue(reversed(changed), ahead=True)
 
+    def refresh(self, source: Source) -> bool:
+        """Looks at an open file. Returns whether it has changed."""
+        if source.descriptor is None:
+            return False
+        old, new = source.found.status, os.fstat(source.descriptor)
+        if new.st_ctime_ns == old.st_ctime_ns and new.st_size == old.st_size and new.st_nlink == old.st_nlink:
+            return False
+        self.total_bytes += new.st_size - old.st_size
+        source.found = source.found._replace(status=new)
+        self.note_progress(source, source.passed_bytes)
+        return True
+
     def note_progress(self, source: Source, passed_bytes: int) -> None:
         passed_bytes = min(passed_bytes, source.found.status.st_size)
         self.passed_bytes += passed_bytes - source.passed_bytes
@@ -129,7 +139,9 @@ class Watch:
         """The source at the head of `due` has nothing more for now."""
         self.due.popleft()
         source.is_due, source.reading, source.look_again_at = False, None, look_again_at
-        (self._waiting.add if look_again_at < inf else self._waiting.discard)(source)
+        # It may have changed while it was read.
+        waits = look_again_at < inf or source.stamp != source.read_stamp
+        (self._waiting.add if waits else self._waiting.discard)(source)
         if source.content and not source.content.seal and self._most_open:
             self._open.add(source)
             idle = (each for each in self._open if not each.is_due)
@@ -141,13 +153,6 @@ class Watch:
     def close(self) -> None:
         for source in self.sources.values():
             self._close(source)
-
-    def _refresh(self, source: Source) -> None:
-        if source.descriptor is not None:
-            status = os.fstat(source.descriptor)
-            self.total_bytes += status.st_size - source.found.status.st_size
-            source.found = source.found._replace(status=status)
-            self.note_progress(source, source.passed_bytes)
 
     def _close(self, source: Source) -> None:
         source.close()
