@@ -240,11 +240,20 @@ def test_mistakes_are_refused_when_the_topology_is_built(aggregate, message):
 
 def test_running_totals_cannot_be_summed_again():
     topology = build(Aggregate(views=Count()))
-    topology.bolt("most", Aggregate(most=Max("views"))).global_("totals")
-    topology.compile()
     topology.bolt("all", Aggregate(views=Sum("views"))).global_("totals")
     with pytest.raises(TopologyError, match="count a key again"):
         topology.compile()
+
+
+def test_final_totals_can_be_aggregated_only_where_no_rerun_repeats_them():
+    topology = build(Aggregate(depth=Count()))
+    topology.bolt("depths", Aggregate(keys=Count())).fields("totals", "depth", stream="final")
+    topology.bolt("report", Filter(bool)).shuffle("depths", stream="final")
+    with pytest.raises(WaterspoutError, match="again in each rerun"):
+        TopologyHarness(topology)
+    run = TopologyHarness(topology, {"input": [(key, 0) for key in "abcab"]}, named=False)
+    run.finish()
+    assert sorted(run.emitted("depths", "final")) == [(1, 1), (2, 2)]
 
 
 def test_a_shuffle_over_several_tasks_is_refused():

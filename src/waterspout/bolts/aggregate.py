@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from waterspout import BatchBolt, Input
 from waterspout.bolts.key_fields import check_keys_meet, key_fields
-from waterspout.bolts.measures import Measure, check_measures
+from waterspout.bolts.measures import FINAL, Measure, check_measures, check_reruns
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -27,7 +27,7 @@ class Aggregate(BatchBolt):
     """
 
     tick_seconds = 0.5
-    emits_updates = ("default",)
+    emits_updates = ("default", FINAL)
 
     def __init__(self, /, **measures: Measure) -> None:
         self.measures = measures
@@ -35,7 +35,7 @@ class Aggregate(BatchBolt):
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         self._keys = key_fields("Aggregate", inputs)
         fields = check_measures("Aggregate", self.measures, inputs, self._keys)
-        self.outputs = {"default": fields, "final": fields}
+        self.outputs = {"default": fields, FINAL: fields}
 
     def combine_before_shuffle(self, batch: DataFrame, source: Input) -> DataFrame:
         from waterspout.bolts.partials import combined, parts_of, to_partials
@@ -47,6 +47,7 @@ class Aggregate(BatchBolt):
         from waterspout.bolts.totals import Totals
 
         check_keys_meet(self.context)
+        check_reruns(self.context)
         self._totals = Totals(self._keys, self.measures, removable=False)
         self.context.keep("totals", self._totals)
         self._is_watched = bool(self.context.subscribers_of("default"))
@@ -69,10 +70,10 @@ class Aggregate(BatchBolt):
             self._send(rows, "default")
 
     def finish(self) -> None:
-        if self.context.subscribers_of("final"):
+        if self.context.subscribers_of(FINAL):
             if not self._keys and self.context.task_index == 0:
                 self._totals.add_keyless_row()
-            self._send(self._totals.table.rows(), "final")
+            self._send(self._totals.table.rows(), FINAL)
 
     def _send(self, rows: Rows, stream: str) -> None:
         for _, frame in self._totals.results(rows):

@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
-from waterspout import StateError, key_groups
+from waterspout import key_groups
 from waterspout.bolts.growing_frame import GrowingFrame, gathered
+from waterspout.bolts.pieces import check_version
 
 Hashes: TypeAlias = NDArray[np.uint64]
 Rows: TypeAlias = NDArray[np.intp]
@@ -129,8 +130,7 @@ class KeyTable:
         }
 
     def restore(self, piece: Any, groups: range | None) -> None:
-        if piece["version"] != _VERSION:
-            raise StateError(f"A stored table has format {piece['version']}, not {_VERSION}. Upgrade Waterspout.")
+        check_version(piece["version"], _VERSION)
         if piece["removed"]:
             rows = self.find(np.concatenate(piece["removed"]))
             self.remove(rows[rows != _EMPTY])

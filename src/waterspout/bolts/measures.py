@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
-from waterspout import Input, TopologyError, suggest
+from waterspout import Context, Input, TopologyError, suggest
+
+FINAL = "final"
 
 Operation: TypeAlias = Literal["count", "sum", "min", "max", "distinct", "repeats"]
 
@@ -97,9 +99,20 @@ def check_measures(
                 raise TopologyError(
                     f"{name}={measure!r} names no field of {edge.source!r}. {suggest(str(measure.field), edge.fields)}"
                 )
-            if edge.carries_updates and not isinstance(measure, Min | Max | Distinct):
-                raise TopologyError(
-                    f"{edge.source!r} emits running totals, so {name}={measure!r} would count a key again at each "
-                    "update. Aggregate the original tuples instead."
-                )
+    _refuse_updates([edge for edge in inputs if edge.stream != FINAL], "at each update")
     return (*leading, *measures)
+
+
+def check_reruns(context: Context) -> None:
+    """Final totals come once in a temporary run, but again in each rerun of a named one."""
+    if context.run_name is not None:
+        _refuse_updates(context.inputs, "in each rerun under this name")
+
+
+def _refuse_updates(inputs: Sequence[Input], when: str) -> None:
+    for edge in inputs:
+        if edge.carries_updates:
+            raise TopologyError(
+                f"Stream {edge.stream!r} of {edge.source!r} carries totals, so a measure would count a key again "
+                f"{when}. Aggregate the original tuples instead."
+            )

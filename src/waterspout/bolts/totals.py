@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from waterspout import StateError, WaterspoutError
+from waterspout import WaterspoutError
 from waterspout.bolts import fingerprints
 from waterspout.bolts.growing_frame import common_type
 from waterspout.bolts.key_table import Hashes, KeyTable, Rows
 from waterspout.bolts.measures import ROW_COUNT, Mean, Measure, Part
 from waterspout.bolts.partials import MERGES, parts_of, values_column
+from waterspout.bolts.pieces import check_definition, check_version
 
 _VERSION = 1
 _MOST_FRAME_ROWS = 262_144
@@ -108,13 +109,8 @@ class Totals:
         }
 
     def restore(self, piece: Any, groups: range | None) -> None:
-        if piece["version"] != _VERSION:
-            raise StateError(f"Stored totals have format {piece['version']}, not {_VERSION}. Upgrade Waterspout.")
-        if piece["definition"] != self._definition:
-            raise StateError(
-                f"The checkpoint holds {piece['definition']}, but the code now asks for {self._definition}. "
-                "Put the old definition back, or start from nothing with `waterspout forget NAME`."
-            )
+        check_version(piece["version"], _VERSION)
+        check_definition(piece["definition"], self._definition)
         for part in self.parts:
             if part.column in piece["types"]:
                 self._note_type(part, piece["types"][part.column])

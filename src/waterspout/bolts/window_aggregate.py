@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from waterspout import BatchBolt, Input, TopologyError, WaterspoutError
-from waterspout.bolts.measures import Measure, check_measures
+from waterspout.bolts.measures import Measure, check_measures, check_reruns
 from waterspout.bolts.window_shapes import MICROS, MOST_SECONDS, Shape
 from waterspout.bolts.windowing import LATE, NO_TIME, Windowing
 
@@ -41,6 +41,7 @@ class WindowAggregate(Windowing, BatchBolt):
         from waterspout.bolts.window_totals import totals_for
 
         super().prepare()
+        check_reruns(self.context)
         self._windows = totals_for(self.window, self._keys, self.measures)
         for name, store in self._windows.stores.items():
             self.context.keep(name, store)

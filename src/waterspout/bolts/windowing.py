@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from waterspout import Bolt, Input, StateError, TopologyError, WaterspoutError
+from waterspout import Bolt, Input, TopologyError, WaterspoutError
 from waterspout.bolts.key_fields import check_keys_meet, key_fields
+from waterspout.bolts.pieces import check_definition, check_version
 from waterspout.bolts.window_shapes import MICROS, MOST_SECONDS, Session, Shape, Sliding
 
 LATE = "late"
@@ -31,13 +32,8 @@ class Progress:
         return piece if full or is_new else None
 
     def restore(self, piece: Any, groups: range | None) -> None:
-        if piece["version"] != _VERSION:
-            raise StateError(f"Stored windows have format {piece['version']}, not {_VERSION}. Upgrade Waterspout.")
-        if piece["shape"] != self.shape:
-            raise StateError(
-                f"The checkpoint holds windows of {piece['shape']}, but the code now asks for {self.shape}. "
-                "Put the old definition back, or start from nothing with `waterspout forget NAME`."
-            )
+        check_version(piece["version"], _VERSION)
+        check_definition(piece["shape"], self.shape)
         self.horizon = max(self.horizon, piece["horizon"])
         if piece["time_type"] is not None:
             self.time_type = piece["time_type"]
