@@ -32,7 +32,7 @@ def combined(head="192.0.2.1 - -", request="GET /a HTTP/1.1", tail=f' "-" "{FIRE
         ("Shop.Example:443 192.0.2.1 - -", "192.0.2.1", "shop.example"),
         ("shop.example 2001:db8::1, 10.0.0.1 - ann", "2001:db8::1", "shop.example"),
         ("localhost:80 dsl-7.example.net - -", "dsl-7.example.net", "localhost"),
-        ("10.0.0.9:80 192.0.2.1 - -", "192.0.2.1", "10.0.0.9"),
+        ("10.0.0.9:80 192.0.2.1 - -", "192.0.2.1", ""),
         ("May 10 12:00:01 web1 nginx[71]: 192.0.2.1 - -", "192.0.2.1", None),
     ],
 )

@@ -77,10 +77,20 @@ def test_errors_name_the_place(cli, tmp_path):
 def test_a_named_run_stores_no_address(cli, tmp_path, home):
     (tmp_path / "access.log").write_bytes(b"10.0.0.2 - - [cut\n" + LOG + b"10.0.0.2 " + b"x" * 2_000_000 + b"\n")
     (tmp_path / "views.csv").write_text("Exported by 10.0.0.2\ntime,ip\n1715342401,10.0.0.2\n")
+    (tmp_path / "tracking.log").write_text("10.0.0.2\tsession\t1715342401\n")
     (tmp_path / "other.log").write_text("10.0.0.2 was here\n")
-    assert report(cli, "access.log", "views.csv", "--name", "site")["lines"]["rejected"] == 2
+    assert report(cli, "access.log", "views.csv", "tracking.log", "--name", "site")["lines"]["rejected"] == 2
     assert "was here" in cli("traffic", "other.log", "--name", "site", code=1).stderr
     assert [path for path in home.rglob("*") if path.is_file() and b"10.0.0." in path.read_bytes()] == []
+
+
+def test_a_resumed_run_remembers_the_fields_it_last_saw(cli, tmp_path):
+    log = tmp_path / "iis.log"
+    log.write_text(FORMATS["IIS"].text(VIEWS) + "#Fields: c-ip date time\n")
+    report(cli, log, "--name", "site")
+    with log.open("a") as file:
+        file.write("192.0.2.1 2024-05-10 12:00:00\n")
+    assert report(cli, log, "--name", "site")["lines"] == {"read": 31, "counted": 31, "filtered": 0, "rejected": 0}
 
 
 def test_what_nginx_writes(cli, tmp_path):

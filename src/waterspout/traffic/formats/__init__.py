@@ -36,7 +36,7 @@ HIT_FIELDS: dict[str, type] = {
     "target": str,
     "status": int,
     "referrer": str,
-    # In lower case, without its port.
+    # In lower case, without its port. An IP address is no site.
     "site": str,
 }
 

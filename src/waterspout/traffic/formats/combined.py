@@ -29,7 +29,7 @@ _ADDRESSES = rf"(?:unknown, ?)*{_IP}(?::[0-9]+)?(?:, ?[^ ,\"]+)*"
 _SYSLOG = r"^(?:<[0-9]+>)?(?:[A-Z][a-z]{2} +[0-9]+ [0-9:]{8}|[0-9-]{10}T[^ ]+) [^ ]+ [^ ]+: "
 _SITE = r"[0-9.]+:[0-9]+|[^ ,:]*[A-Za-z_][^ ,:]*(?::[0-9]+)?|\[[^ ]+\]:[0-9]+"
 _WHO = (
-    rf"^(?:(?P<vhost>{_SITE}) (?P<first>{_ADDRESSES}|[^ ,]+\.[^ ,]+|localhost)|(?P<ported>[^ ,:]+:[0-9]+) -"
+    rf"^(?:(?P<vhost>{_SITE}) (?P<first>{_ADDRESSES}|[^ ,]+\.[^ ,]+|localhost)|(?P<ported>[^ ,:]*[A-Za-z]:[0-9]+) -"
     rf"|(?:- )?(?P<second>[^ ,\[]+(?:, ?[^ ,]+)*|\[[^ ]+))"
     rf"(?: {_ADDRESSES})? (?P<ident>[^ \[]+) (?P<remote_user>[^\[]+)$"
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
@@ -160,9 +161,9 @@ def _tidy_each(texts: pl.Series, tidy: Callable[[str], str]) -> pl.Series:
 
 
 def _site(text: str) -> str:
-    host, _, port = text.strip(_SPACES).lower().rpartition(":")
-    host = host if host and port.isdigit() and (":" not in host or host.endswith("]")) else text.strip(_SPACES).lower()
-    return "" if host in ("-", "_") else host.rstrip(".")
+    """Sites are stored by name, so an address is none: in a column called `host`, it may well be the client's."""
+    host = re.sub(r"\.?(?::[0-9]*)?$", "", text.strip(_SPACES).lower())
+    return "" if re.fullmatch(r"[-_]|[0-9]+(?:\.[0-9]+){3}|.*:.*", host) else host
 
 
 def _w3c_agent(text: str) -> str:

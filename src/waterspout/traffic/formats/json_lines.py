@@ -24,6 +24,7 @@ Path = tuple[str, ...]
 _SAMPLE_LINES = 24
 _MOST_DEPTH = 4
 _MOST_KEYS = 300
+_LONGEST_PATTERN = 200_000
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?:[0-9a-cA-Ce-fE-F][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2})*"'
 _SCALAR = rf"(?:{_STRING}|-?(?:0|[1-9][0-9]{{0,17}})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{{1,2}})?|true|false|null)"
 _LEAF = rf"(?:{_SCALAR}|\[ *(?:{_SCALAR}(?: *, *{_SCALAR})*)? *\]|\{{ *\}})"
@@ -65,8 +66,9 @@ class JsonLines(Layout, frozen=True):
                     leaves.setdefault(path, value)
             return json.dumps(_nested(found.items()), ensure_ascii=False).encode(errors="replace")
 
-        if len(lines) > _SAMPLE_LINES:
-            odd = rows_where(~lines.texts.str.contains(f"^{_object_pattern(_nested(leaves.items()))}$"))
+        ordinary = _object_pattern(_nested(leaves.items()))
+        if len(lines) > _SAMPLE_LINES and len(ordinary) < _LONGEST_PATTERN:
+            odd = rows_where(~lines.texts.str.contains(f"^{ordinary}$"))
         else:
             odd = np.arange(len(lines))
         lines = lines.mended(odd, rewrite)

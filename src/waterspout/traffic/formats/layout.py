@@ -34,6 +34,6 @@ def pick(positions: Mapping[str, Sequence[int]], column: Callable[[int], pl.Expr
     picked = {}
     for role, among in positions.items():
         choices = [column(position) for position in among]
-        filled = [pl.when(choice != "", choice != "-").then(choice) for choice in choices]
+        filled = (pl.when(choice != "", choice != "-").then(choice) for choice in choices)
         picked[role] = pl.coalesce(*filled, *choices) if len(choices) > 1 else choices[0]
     return picked

@@ -20,9 +20,11 @@ EPOCH = r"^(?:[0-9]{10}(?:[0-9]{3}){0,3})(?:[.,][0-9]+)?$"
 
 COMPACT = r"^((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})[T _]?([0-9]{2})([0-9]{2})([0-9]{2})(?:[0-9]{3})?([^0-9].*)?$"
 
-_DAY_SECONDS = 86_400
+SPREADSHEET_DAYS = r"^[3-5][0-9]{4}(?:[.,][0-9]+)?$"
+SPREADSHEET_DAYS_TO_1970 = 25_569
+DAY_SECONDS = 86_400
+
 _FIRST_DAY = date(1970, 1, 1)
-_SPREADSHEET_DAYS_TO_1970 = 25_569
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _OFFSET = r"(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?"
 _CLOCK = re.compile(
@@ -62,7 +64,7 @@ def readings(text: str) -> dict[str | None, Reading]:
         time = None if re.fullmatch(r"\d{4}-\d\d-\d", text) else Reading(0)
     if time is None:
         return {}
-    return {order: time._replace(seconds=days * _DAY_SECONDS + time.seconds) for order, days in _days(text).items()}
+    return {order: time._replace(seconds=days * DAY_SECONDS + time.seconds) for order, days in _days(text).items()}
 
 
 def is_time(text: str) -> bool:
@@ -100,8 +102,8 @@ def _number(text: str) -> Reading | None:
         return Reading(int(text[:10]), 0)
     if re.fullmatch(r"[6-9]\d{8}(?:\.\d+)?|[1-9]\.\d{9,}e\+?0?9", text):
         return Reading(int(float(text)), 0)
-    if re.fullmatch(r"[3-5]\d{4}(?:[.,]\d+)?", text):
-        return Reading(round((float(text.replace(",", ".")) - _SPREADSHEET_DAYS_TO_1970) * _DAY_SECONDS))
+    if re.match(SPREADSHEET_DAYS, text):
+        return Reading(round((float(text.replace(",", ".")) - SPREADSHEET_DAYS_TO_1970) * DAY_SECONDS))
     return None
 
 

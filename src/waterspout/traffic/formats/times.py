@@ -13,13 +13,24 @@ import polars as pl
 
 from waterspout import WaterspoutError
 from waterspout.traffic.formats.lines import per_distinct
-from waterspout.traffic.formats.spellings import COMPACT, EPOCH, WITHIN_HOUR, Reading, readings, zone
+from waterspout.traffic.formats.spellings import (
+    COMPACT,
+    DAY_SECONDS,
+    EPOCH,
+    SPREADSHEET_DAYS,
+    SPREADSHEET_DAYS_TO_1970,
+    WITHIN_HOUR,
+    Reading,
+    readings,
+    zone,
+)
 
 ANY_ORDER = "any"
 """A date order that accepts whatever can be read in one way only."""
 
 _LONGEST_BYTES = 80
 _PROBE_ROWS = 1000
+_NO_SECONDS = r"^([^:]*[ T][0-9]{1,2}:[0-5][0-9])([^:0-9].*)?$"
 _SCHEMA = {"time": pl.Int64, "offset": pl.Int64}
 
 _TEXT = pl.col("text")
@@ -63,7 +74,7 @@ class Clock:
         if not frame["cut"].null_count():
             frame = frame.select(hour=_HOUR, within=_MINUTES * 60 + _SECONDS)
         else:
-            frame = _split_without_colons(frame)
+            frame = _split_unusual(frame)
         times = per_distinct(
             frame["hour"],
             lambda hours: pl.DataFrame([self._read_hour(hour, texts) for hour in hours], _SCHEMA, orient="row"),
@@ -101,14 +112,24 @@ class Clock:
         return times.select(time=pl.coalesce(instant + offset, "time"), offset=offset.fill_null(0))
 
 
-def _split_without_colons(frame: pl.DataFrame) -> pl.DataFrame:
-    """As the usual split, where some times are epochs, are run together as in 20190629110120, or have no seconds."""
-    if frame["text"].str.contains(COMPACT).any():
-        frame = frame.select(_TEXT.str.replace(COMPACT, "$1-$2-$3 $4:$5:$6$7")).with_columns(_FIND_CUT)
-    frame = frame.with_columns(epoch=pl.when(_TEXT.str.contains(EPOCH)).then(_TEXT.str.head(10)).cast(pl.Int64))
+def _split_unusual(frame: pl.DataFrame) -> pl.DataFrame:
+    """As the usual split, where some times are numbers, are run together as in 20190629110120, or lack seconds."""
+    for spelling, usual in (COMPACT, "$1-$2-$3 $4:$5:$6$7"), (_NO_SECONDS, "${1}:00$2"):
+        if frame["text"].str.contains(spelling).any():
+            frame = frame.select(_TEXT.str.replace(spelling, usual)).with_columns(_FIND_CUT)
+    days = _TEXT.str.extract(SPREADSHEET_DAYS, 0).str.replace(",", ".", literal=True).cast(pl.Float64)
+    frame = frame.with_columns(
+        epoch=pl.when(_TEXT.str.contains(EPOCH)).then(_TEXT.str.head(10)).cast(pl.Int64),
+        serial=((days - SPREADSHEET_DAYS_TO_1970) * DAY_SECONDS).round().cast(pl.Int64),
+    )
     return frame.select(
-        hour=pl.when(pl.col("epoch").is_null()).then(pl.coalesce(_HOUR, _TEXT)).otherwise(pl.lit("1970-01-01 00:00Z")),
-        within=pl.coalesce("epoch", _MINUTES * 60 + _SECONDS, 0),
+        hour=pl.coalesce(
+            pl.when(pl.col("epoch").is_not_null()).then(pl.lit("1970-01-01 00:00Z")),
+            pl.when(pl.col("serial").is_not_null()).then(pl.lit("1970-01-01 00:00")),
+            _HOUR,
+            _TEXT,
+        ),
+        within=pl.coalesce("epoch", "serial", _MINUTES * 60 + _SECONDS, 0),
     )
 
 
