@@ -111,11 +111,11 @@ def dying_at_commits(kind):
     return Dying
 
 
-def numbers_into(*sinks):
+def numbers_into(*sinks, parallelism=2):
     topology = Topology(NAME, workers=2, checkpoint_seconds=0.1)
     topology.spout("numbers", Numbers())
     for index, sink in enumerate(sinks):
-        topology.bolt(f"sink{index}", sink, parallelism=2).fields("numbers", "key")
+        topology.bolt(f"sink{index}", sink, parallelism=parallelism).fields("numbers", "key")
     return topology
 
 

@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 from datetime import date
 
 import pytest
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.connectors.drills import (
     FAULTS,
@@ -19,7 +21,10 @@ from waterspout.connectors import KafkaSink
 
 
 def commit(sink, transaction, *values):
-    sink.commit(transaction, (1, [(None, value) for value in values]))
+    # Markers outlive a test, so each one's lineages are its own.
+    sink.commit(
+        replace(transaction, lineage=transaction.lineage + sink.topic), (1, [(None, value) for value in values])
+    )
 
 
 def values(kafka, topic):
@@ -29,7 +34,7 @@ def values(kafka, topic):
 @FAULTS
 def test_a_reader_sees_each_record_once_and_each_key_in_order_through_a_fault(cli, kafka, fault):
     topic = kafka.create_topic(3)
-    topology = numbers_into(dying_at_commits(KafkaSink)(kafka.address, topic, key="key", outage_seconds=60))
+    topology = numbers_into(dying_at_commits(KafkaSink)(kafka.address, topic, key="key"))
     total = drill(cli, topology, fault, kafka, lambda: len(kafka.read(topic)))
     by_key = {}
     for message in kafka.read(topic):
@@ -83,24 +88,20 @@ def test_a_transaction_that_a_crash_left_open_is_aborted_and_written_anew(kafka)
     topic = kafka.create_topic()
     crashed = by_hand(Interrupted(kafka.address, topic))
     with pytest.raises(KeyboardInterrupt):
-        commit(crashed, transaction(1, lineage=topic), b"1")
+        commit(crashed, transaction(1), b"1")
     assert kafka.wait_for_partitions(topic, 1)[0].offset == 1
-    commit(by_hand(KafkaSink(kafka.address, topic)), transaction(1, incarnation=2, lineage=topic), b"1")
+    commit(by_hand(KafkaSink(kafka.address, topic)), transaction(1, incarnation=2), b"1")
     assert values(kafka, topic) == [b"1"]
 
 
 def test_a_record_that_the_topic_refuses_stops_the_run_and_is_kept(kafka):
-    from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
-
     topic = kafka.create_topic(**{"max.message.bytes": "1000"})
     topology = feeding(KafkaSink(kafka.address, topic, value="v"), ("v",), [("x" * 2000,)])
     with pytest.raises(RunError, match="too large"):
         topology.run(name="job")
     entry = ConfigEntry("max.message.bytes", "9000", incremental_operation=AlterConfigOpType.SET)
-    for future in kafka.admin.incremental_alter_configs(
-        [ConfigResource("topic", topic, incremental_configs=[entry])]
-    ).values():
-        future.result()
+    resource = ConfigResource("topic", topic, incremental_configs=[entry])
+    kafka.admin.incremental_alter_configs([resource])[resource].result()
     topology.run(name="job")
     assert values(kafka, topic) == [b"x" * 2000]
 

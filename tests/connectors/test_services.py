@@ -1,13 +1,18 @@
 """What the connectors to outside services have in common."""
 
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.connectors.drills import NAME, numbers_into, start
+from tests.support import is_alive, wait_for, worker_pids
 from waterspout import TopologyError
+from waterspout.connectors import KafkaSink, RedisCounter, SqlSink
 from waterspout.connectors.fields import KeyTemplate
 
 
@@ -38,6 +43,23 @@ def test_making_connectors_loads_no_polars():
         "print('polars' in sys.modules)"
     )
     assert result.stdout == "False\n", result.stderr
+
+
+def test_commits_that_a_crash_cut_off_are_completed_by_fewer_tasks(cli, kafka, redis):
+    topic, path = kafka.create_topic(), cli.folder / "numbers.db"
+    sinks = KafkaSink(kafka.address, topic, value="number"), RedisCounter(redis.url, "all"), SqlSink(path, "numbers")
+    run = start(cli, numbers_into(*sinks, parallelism=3))
+    run.until(lambda: kafka.read(topic), "a commit")
+    pids = worker_pids(NAME)
+    run.kill()
+    wait_for(lambda: not any(map(is_alive, pids)), "the workers to end")
+    (cli.folder / "enough").touch()
+    start(cli, numbers_into(*sinks, parallelism=1)).wait()
+    numbers = list(range(int((cli.folder / "total").read_text())))
+    assert sorted(int(message.value()) for message in kafka.read(topic)) == numbers
+    assert int(redis.client.get("all")) == len(numbers)
+    with closing(sqlite3.connect(path)) as database:
+        assert sorted(number for (number,) in database.execute("SELECT number FROM numbers")) == numbers
 
 
 def test_servers_listen_on_loopback_only(kafka, redis, postgres, zookeeper):

@@ -91,8 +91,8 @@ class Decoder:
         try:
             optional = [(member, kind | None, None) for member, kind in zip(members, declared, strict=True)]
             return msgspec.json.Decoder(msgspec.defstruct("Message", optional, rename=members, gc=False)).decode
-        except TypeError as error:
-            raise WaterspoutError(f"The `fields` of KafkaSpout must have types that JSON can hold: {error}") from None
+        except (TypeError, ValueError) as error:
+            raise WaterspoutError(f"The `fields` of KafkaSpout can't be read from JSON: {error}") from None
 
 
 def _getter(name: str) -> Callable[[Message], Any]:

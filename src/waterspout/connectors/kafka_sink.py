@@ -75,9 +75,8 @@ class KafkaSink(Transactional, Bolt):
         self._cluster.retry(self._create_commit_topic)
 
     def execute(self, tup: Tuple) -> None:
-        key = None if self.key is None else tup[self.key]
-        value = tup._asdict() if self.value is None else tup[self.value]
-        key, value = None if key is None else to_bytes(key), None if value is None else to_bytes(value)
+        key = None if self.key is None else _field_bytes(tup, self.key)
+        value = to_bytes(tup._asdict()) if self.value is None else _field_bytes(tup, self.value)
         if (size := len(key or b"") + len(value or b"")) > self._most_bytes:
             self.dead_letter(tup, f"A message of {size:,} bytes is more than `message.max.bytes` allows.")
         else:
@@ -169,6 +168,11 @@ class KafkaSink(Transactional, Bolt):
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 problem = f"Topic {self.commit_topic!r} can't be created: {error.args[0].str()}"
                 raise KafkaException(KafkaError(error.args[0].code(), problem)) from None
+
+
+def _field_bytes(tup: Tuple, name: str) -> bytes | None:
+    value = tup[name]
+    return None if value is None else to_bytes(value)
 
 
 def _offset_after(message: Message) -> int:

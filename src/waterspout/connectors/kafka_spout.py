@@ -7,7 +7,7 @@ the state of the task that reads it. The checkpoint is the truth; the group's of
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Literal
@@ -26,8 +26,18 @@ if TYPE_CHECKING:
     from polars import DataFrame
 
 SURVEY_SECONDS = 2
-GATHER_SECONDS = 0.005
+GATHER_SECONDS = 0.02
+PAUSE_SECONDS = 0.002
 IDLE_SECONDS = 0.05
+# Message objects cost half as much while they fit in the processor's cache.
+PIECE_MESSAGES = 2000
+# The survey or the group's commits report these, if they last.
+_REPORTED_ELSEWHERE = {
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+}
 
 
 class KafkaSpout(Transactional, Spout):
@@ -89,7 +99,7 @@ class KafkaSpout(Transactional, Spout):
         self.state = self.state or _new_state()
         check_version(self.state["version"], "The state of KafkaSpout")
         self._cluster = Cluster(self.servers, self._config, self.outage_seconds, self.log)
-        group = self.group or f"waterspout.{self.context.run_name}"
+        group = self.group or f"waterspout.{self.context.run_name or self.context.topology}"
         self._consumer = self._cluster.consumer({"group.id": group})
         self._group = Group(self._cluster, group, self.log)
         self._ends: dict[Partition, int] = {}
@@ -103,10 +113,9 @@ class KafkaSpout(Transactional, Spout):
             return
         if time.monotonic() >= self._next_survey:
             self._watch_cluster()
-        if messages := self._fetch():
-            messages, reached = self._without_events(messages)
-            self._emit(messages)
-            offsets.update(reached)
+        reached: dict[Partition, int] = {}
+        self._emit(self._fetch(reached))
+        offsets.update(reached)
         self.context.gauge("lag", sum(max(end - offsets[partition], 0) for partition, end in self._ends.items()))
 
     def precommit(self, transaction: Transaction) -> dict[Partition, int] | None:
@@ -153,7 +162,7 @@ class KafkaSpout(Transactional, Spout):
             self._check_within(partition for partition in added if offsets[partition] > ends[partition])
             self._consumer.incremental_assign(topic_partitions({partition: offsets[partition] for partition in added}))
         self.state["topic_ids"] |= {topic: topic_id for topic, (topic_id, _) in topics.items()}
-        self._ends = ends
+        self._ends |= ends
 
     def _first_offsets(self, partitions: list[Partition], ends: dict[Partition, int]) -> dict[Partition, int]:
         # `start` is for a topic that is new to this run. All of a partition that was added later is news.
@@ -179,12 +188,18 @@ class KafkaSpout(Transactional, Spout):
     def _cut_short(self, partition: Partition, offset: int) -> WaterspoutError:
         return WaterspoutError(f"{self._place(partition)} ends before offset {offset}, where reading should go on.")
 
-    def _fetch(self) -> list[Message]:
-        # `consume` waits out its timeout for a full batch, where `poll` returns with the first message.
-        if messages := self._consumer.consume(min(self.context.batch_hint(), 100_000), GATHER_SECONDS):
-            return messages
-        message = self._consumer.poll(IDLE_SECONDS)
-        return [] if message is None else [message]
+    def _fetch(self, reached: dict[Partition, int]) -> Iterator[list[Message]]:
+        """Yields one batch in pieces, and moves `reached` past them."""
+        room, deadline = self.context.batch_hint(), time.monotonic() + GATHER_SECONDS
+        while room > 0 and (seconds := deadline - time.monotonic()) > 0:
+            # `consume` waits out its timeout for a full piece, where `poll` returns with the first message.
+            piece = self._consumer.consume(min(room, PIECE_MESSAGES), min(seconds, PAUSE_SECONDS))
+            if not piece:
+                if not reached and (message := self._consumer.poll(IDLE_SECONDS)) is not None:
+                    yield self._without_events([message], reached)
+                return
+            room -= len(piece)
+            yield self._without_events(piece, reached)
 
     def _offsets_after(self, messages: list[Message]) -> dict[Any, int]:
         if len(self.topics) > 1:
@@ -192,11 +207,10 @@ class KafkaSpout(Transactional, Spout):
         last = dict(zip(map(Message.partition, messages), messages, strict=True))
         return {(self.topics[0], index): _offset(message) + 1 for index, message in last.items()}
 
-    def _without_events(self, mixed: list[Message]) -> tuple[list[Message], dict[Any, int]]:
-        """The real messages, and the offsets that their partitions have reached."""
+    def _without_events(self, mixed: list[Message], reached: dict[Partition, int]) -> list[Message]:
         events = list(filter(Message.error, mixed))
         messages = list(filterfalse(Message.error, mixed)) if events else mixed
-        reached = self._offsets_after(messages)
+        reached |= self._offsets_after(messages)
         for event in events:
             error: Any = event.error()
             partition: Any = event.topic(), event.partition()
@@ -206,9 +220,9 @@ class KafkaSpout(Transactional, Spout):
                 reached[partition] = max(offset, _offset(event))
             elif error.code() == KafkaError._AUTO_OFFSET_RESET:
                 reached[partition] = self._skip_deleted(partition, offset)
-            elif error.code() not in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION):
+            elif error.code() not in _REPORTED_ELSEWHERE:
                 raise WaterspoutError(f"{self._place(partition)} can't be read at offset {offset}: {error.str()}")
-        return messages, reached
+        return messages
 
     def _skip_deleted(self, partition: Partition, offset: int) -> int:
         earliest = self._cluster.retry(lambda: self._cluster.offsets([partition], "earliest"))[partition]
@@ -223,12 +237,16 @@ class KafkaSpout(Transactional, Spout):
         self._consumer.incremental_assign([TopicPartition(*partition, earliest)])
         return earliest
 
-    def _emit(self, messages: list[Message]) -> None:
+    def _emit(self, pieces: Iterator[list[Message]]) -> None:
         if not self._decoder.makes_frames:
-            for row in self._decoder.rows(messages, self._reject):
-                self.emit(*row)
-        elif messages and (frame := self._decoder.frame(messages, self._reject)).height:
-            self.emit_messages(frame)
+            for piece in pieces:
+                for row in self._decoder.rows(piece, self._reject):
+                    self.emit(*row)
+        elif frames := [self._decoder.frame(piece, self._reject) for piece in pieces if piece]:
+            import polars as pl
+
+            if (frame := pl.concat(frames, rechunk=True)).height:
+                self.emit_messages(frame)
 
     def _reject(self, message: Message, problem: str) -> None:
         place = f"offset {message.offset()} of partition {message.partition()} of topic {message.topic()!r}"
