@@ -13,7 +13,7 @@ import pytest
 from tests.files.rig import Recorder, Rig, append, as_bytes, numbered
 from waterspout import StateError, WaterspoutError
 from waterspout.connectors import FileSpout
-from waterspout.connectors.files import claims
+from waterspout.connectors.files import claims, content
 
 OLD, NEW = numbered("old", 200), numbered("new", 300)
 
@@ -272,3 +272,22 @@ def test_the_stored_format_is_pinned(tmp_path):
     rig.tasks[0].spout.state["files"]["format"] = 2
     with pytest.raises(StateError, match="format 2"):
         rig.rerun()
+
+
+def test_a_large_archive_is_wound_to_its_position_in_short_turns(monkeypatch):
+    monkeypatch.setattr(content, "_SLICE_SECONDS", 0)
+    lines = numbered("x" * 1000, 30_000)
+    append("a.log", lines[:22_000])
+    rig = Rig(Recorder("a.log"), tasks=2)
+    rig.tasks[0].step()
+    while rig.tasks[1].step():
+        pass
+    append("a.gz", gzip.compress(as_bytes(lines), 1))
+    os.remove("a.log")
+    rig.rerun(Recorder("a.gz"), tasks=3)
+    assert sorted(rig.lines) == sorted(lines)
+
+    unpacked = []
+    monkeypatch.setattr(content, "unpack", lambda read, size_bytes: unpacked.append(size_bytes) or read(size_bytes))
+    assert rig.rerun() == []
+    assert 0 < sum(unpacked) < 15_000_000
