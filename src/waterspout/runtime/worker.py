@@ -3,11 +3,9 @@
 Beside one thread per executor there are three: a timer, a writer of checkpoints, and a courier to the coordinator.
 """
 
-import gc
 import heapq
 import itertools
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -27,16 +25,12 @@ from waterspout.runtime.host import Host, Origin
 from waterspout.runtime.mesh import Mesh
 from waterspout.runtime.protocol import Deliver, Event, Heartbeat, Order, Peek, Peeked, Peers, Printed
 from waterspout.runtime.spout_executor import SpoutExecutor
+from waterspout.runtime.tuning import tuned_for
 
 _WATCH_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 0.25
 _MOST_QUEUED_EVENTS = 10_000
 _PEEK_ROWS = 5
-# Beside a busy thread, each hop waits this long for the GIL. Python's own 5 ms would dominate latency.
-# But every waiting thread wakes this often, so a worker with many executors needs longer.
-_LEAST_SWITCH_SECONDS, _SWITCH_SECONDS_PER_EXECUTOR, _MOST_SWITCH_SECONDS = 0.0005, 0.0002, 0.005
-# Batches are thousands of short-lived tuples, and collecting among them finds nothing.
-_GC_THRESHOLDS = 100_000, 20, 20
 
 Action = Callable[[], None]
 
@@ -73,11 +67,7 @@ class Worker:
 
     def start(self) -> None:
         self._undo.enter_context(printing.catchable_stdout())
-        self._undo.callback(sys.setswitchinterval, sys.getswitchinterval())
-        self._undo.callback(gc.set_threshold, *gc.get_threshold())
-        switch_seconds = _SWITCH_SECONDS_PER_EXECUTOR * len(self.executors)
-        sys.setswitchinterval(min(max(switch_seconds, _LEAST_SWITCH_SECONDS), _MOST_SWITCH_SECONDS))
-        gc.set_threshold(*_GC_THRESHOLDS)
+        self._undo.enter_context(tuned_for(len(self.executors)))
         self._every(_WATCH_SECONDS, self._watch)
         self._every(_HEARTBEAT_SECONDS, self._beat)
         for service in (self._run_timers, self._run_chores, self._run_courier):
