@@ -179,3 +179,21 @@ def test_kill_stops_a_hook_that_never_returns(cli):
     cli("kill", "s", "-w", "0")
     assert (run.status()["status"], is_alive(worker)) == ("killed", False)
     assert "inside next_tuple" in cli("logs", "s", "--level", "warning").stdout
+
+
+def test_a_checkpoint_moves_to_the_storage_that_a_name_is_given_and_forget_spares_other_files(cli, counting, home):
+    run = control.submit(counting.app, "c", [str(counting.folder)])
+    wait_for(lambda: component(run, "count")["executed"] == 1000)
+    run.kill()
+    (cli.folder / "disk/c/logs").mkdir(parents=True)
+    other = cli.write("disk/c/logs/access.log", "not ours")
+    counting.allow(1200)
+    cli("submit", "app.py", "c", "--storage", "disk", *counting.arguments)
+    wait_for(lambda: component(run, "count")["executed"] == 200)
+    run.kill()
+    assert not (home / "c/checkpoints").exists()
+    run.start()
+    counting.finish(run, 1500)
+    assert component(run, "count")["executed"] == 300
+    run.forget()
+    assert [path for path in (cli.folder / "disk").rglob("*") if path.is_file()] == [other]

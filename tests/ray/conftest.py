@@ -1,5 +1,6 @@
 """All these tests share one cluster, which has TLS and tokens on, and one S3 server."""
 
+import os
 import uuid
 
 import pytest
@@ -26,6 +27,8 @@ def s3(_hosts, tmp_path_factory):
 @pytest.fixture
 def cluster(_hosts, s3, monkeypatch):
     """The test runs on the switch, as on an operator's laptop that has the head's home folder."""
+    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     for name, value in (s3.environment | {"WATERSPOUT_HOME": _hosts.head.environment["WATERSPOUT_HOME"]}).items():
         monkeypatch.setenv(name, value)
     for host in _hosts.hosts:

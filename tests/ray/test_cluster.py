@@ -91,10 +91,10 @@ def test_only_one_of_many_racing_writers_creates_an_object(cluster, s3):
             return None
         return writer
 
-    with ThreadPoolExecutor(8) as pool:
-        for name in map(str, range(20)):
-            (winner,) = filter(None, pool.map(create, [name] * 8, range(1, 9)))
-            assert storage.read(name) == str(winner).encode()
+    names = [str(number) for number in range(10) for _ in range(3)]
+    with ThreadPoolExecutor(len(names)) as pool:
+        winners = [writer for writer in pool.map(create, names, range(len(names))) if writer is not None]
+    assert [storage.read(str(number)).decode() for number in range(10)] == list(map(str, winners))
 
 
 def test_a_store_that_cannot_be_used_or_fenced_is_refused(cluster, monkeypatch):
@@ -117,6 +117,7 @@ def test_files_and_stores_that_not_all_nodes_see_are_refused_or_pinned(cluster):
         (host.local / "in.txt").write_text("".join(f"{host.address} {number}\n" for number in range(100)))
     on_ray = "--ray", ADDRESS, "--", cluster.local / "in.txt"
     assert "doesn't see the store" in cluster.head.waterspout("submit", app, "lines", *on_ray, code=1).stderr
+    assert "lines" not in [run["name"] for run in control.runs()]
     assert f"{cluster.local}, which no node with slots" in cluster.head.waterspout("run", app, *on_ray, code=1).stderr
     node = cluster.nodes[1]
     printed = node.waterspout("run", app, *on_ray).stdout
@@ -193,6 +194,7 @@ def test_ray_local_is_a_private_instance_that_ends_with_the_run(_hosts, tmp_path
         command = [*network.prefix, *WATERSPOUT, "run", counting.app, "--name", "c", "--ray", "local"]
         result = subprocess.run([*command, *counting.arguments], env=environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
+        assert all(line.endswith("prepared") for line in result.stderr.splitlines()), result.stderr
         counting.check(result.stdout, 1500)
         wait_for(lambda: network.pids() == [network.pid], "Ray to end")
     finally:

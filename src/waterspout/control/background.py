@@ -18,6 +18,8 @@ from waterspout.launch.local import LocalLauncher
 from waterspout.model.errors import RunError, WaterspoutError
 from waterspout.runtime.coordinator import Coordinator
 
+_UNREACHABLE_SECONDS = 30
+
 
 def start_in_background(job: Job, folder: RunFolder, storage: str | None) -> None:
     """Returns once it runs, and raises if it can't."""
@@ -36,8 +38,12 @@ def start_in_background(job: Job, folder: RunFolder, storage: str | None) -> Non
                 job.save(folder.job)
         else:
             _detach_here(job, folder, store, lock)
-    site = site_of(folder)
+    site, answered_at = site_of(folder), time.monotonic()
     while (status := site.known_status())["status"] == "recovering":
+        if status["error"] is None:
+            answered_at = time.monotonic()
+        elif time.monotonic() > answered_at + _UNREACHABLE_SECONDS:
+            raise RunError(f"It was submitted, but can't be reached from here. {status['error']}")
         time.sleep(site.poll_seconds)
     if status["status"] == "failed":
         raise RunError(f"{status['error']}\n{folder.coordinator_stderr.read_text(errors='replace')[-2000:]}".strip())

@@ -56,7 +56,9 @@ def detach(job: Job, folder: RunFolder, store: Store, status: dict[str, Any]) ->
     nodes = living_nodes()
     heads = ",".join(node["NodeID"] for node in nodes if is_head(node))
     selector = {"ray.io/node-id": f"!in({heads})", ROLE_LABEL: "!nimbus"} if len(nodes) > 1 else {}
-    actor = _CoordinatorActor.options(name=folder.name, lifetime="detached", label_selector=selector)
+    actor = _CoordinatorActor.options(
+        name=folder.name, lifetime="detached", label_selector=selector, scheduling_strategy="SPREAD"
+    )
     shipped = replace(job, code=replace(job.code, modules={}))
     try:
         ray.get(actor.remote(shipped, folder, store, survey, submission, secret).started.remote())
@@ -85,7 +87,20 @@ class _Coordinator:
         self._scratch.logs.mkdir(parents=True)
         self._published: dict[str, object] = {}
         self._lock = threading.Lock()
+        self._has_ended = False
         self._is_over = threading.Event()
+        """The end is published."""
+        try:
+            if not store.is_s3:
+                os.stat(os.path.dirname(store.place))
+            self._begin(job, folder, survey, submission, secret)
+        except OSError:
+            # This node can't reach the store, and Ray would take an exception here as final.
+            time.sleep(_HEARTBEAT_SECONDS)
+            self._exit()
+
+    def _begin(self, job: Job, folder: RunFolder, survey: Survey, submission: str, secret: bytes) -> None:
+        store = self._store
         owner, status = published(store, OWNER), published(store, STATUS)
         if not owner or not status or owner["submission"] != submission or status["status"] in ENDED:
             self._end_actor()
@@ -126,6 +141,7 @@ class _Coordinator:
         except Superseded:
             self._exit()
         finally:
+            self._has_ended = True
             while not self._publish():
                 time.sleep(_PUBLISH_SECONDS)
             self._end_actor()
@@ -135,7 +151,9 @@ class _Coordinator:
             return self._service.answer(verb, *arguments)
         finally:
             # What a client has been told must be in the store, for the next client and the next coordinator.
-            if self._service.coordinator.is_over or verb in ("activate", "rebalance"):
+            if self._service.coordinator.is_over:
+                self._is_over.wait()
+            elif verb in ("activate", "rebalance"):
                 self._publish()
 
     def _keep_plan(self, job: Job) -> None:
@@ -153,10 +171,13 @@ class _Coordinator:
             if self._is_over.is_set():
                 return True
             status = read_record(self._scratch.status)
+            # A coordinator that fails because it was superseded must not speak for its successor.
+            if status is None or (status["status"] in ENDED and not self._has_ended):
+                return False
             files = sorted(self._scratch.logs.iterdir())
-            state = {file.name: file.stat().st_size for file in files}
-            state |= {STATUS: (status, time.monotonic() // _HEARTBEAT_SECONDS)}  # type: ignore[dict-item]
-            if status is not None and state != self._published:
+            state: dict[str, object] = {file.name: file.stat().st_size for file in files}
+            state[STATUS] = status, time.monotonic() // _HEARTBEAT_SECONDS
+            if state != self._published:
                 self.check_owner()
                 for file in files:
                     if state[file.name] != self._published.get(file.name):
@@ -166,7 +187,7 @@ class _Coordinator:
                     for number in logs.file_numbers(stored.names())[: -logs.KEPT_FILES]:
                         stored.delete(logs.file_name(number))
                 self._store.put(PART, STATUS, encode_record(status | {"published_at": time.time()}))
-                self._published = dict(state)
+                self._published = state
             return True
         return False
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -155,12 +156,12 @@ class Run:
     def kill(self, wait_seconds: float | None = None) -> None:
         """Drain, checkpoint and stop; by force after the wait, which defaults to `message_timeout`. State is kept."""
         site, wait_seconds = self._site, _checked_wait(wait_seconds)
-        try:
-            self._ask("kill", wait_seconds)
-        except _Stopped:
+        if not self.is_running():
             if not isinstance(site, LocalSite):
                 site.retire()
             return
+        with suppress(_Stopped):
+            self._ask("kill", wait_seconds)
         while site.is_alive() and site.known_status()["status"] in ENDED:
             time.sleep(site.poll_seconds)
         if (status := site.known_status())["status"] == "failed":

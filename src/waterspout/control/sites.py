@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from waterspout.control import channel
 from waterspout.control.home import ENDED, RunFolder, read_record
+from waterspout.model.errors import WaterspoutError
 
 if TYPE_CHECKING:
     from waterspout.control.ray_site import RaySite
@@ -24,12 +25,21 @@ def site_of(folder: RunFolder) -> "LocalSite | RaySite":
 @contextmanager
 def holding(folder: RunFolder) -> Iterator[int]:
     """Holds a name that runs neither here nor on a cluster."""
+    is_new = not folder.path.exists()
     with folder.held() as lock:
         if not isinstance(site := site_of(folder), LocalSite):
             if site.is_alive():
                 raise folder.already_running()
             site.retire()
-        yield lock
+        try:
+            yield lock
+        except WaterspoutError:
+            # A first start that is refused leaves no name behind.
+            if is_new and not folder.status.exists():
+                import shutil
+
+                shutil.rmtree(folder.path, ignore_errors=True)
+            raise
 
 
 class LocalSite:

@@ -1,11 +1,11 @@
 """Where a named run keeps its checkpoints and dead letters: its own folder, a shared one, or S3."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from waterspout.control.dead_letters import DeadLetterFile, DeadLetterObjects
 from waterspout.control.home import RunFolder, read_record, replace_file, write_record
@@ -14,6 +14,8 @@ from waterspout.runtime.storage import FolderStorage, Storage
 
 _AWS = ("ENDPOINT", "ENDPOINT_URL", "REGION", "DEFAULT_REGION", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")
 _PARTS = ("checkpoints", "dead-letters", "logs", "cluster")
+# The place may be a folder that held other things before.
+_OURS = re.compile(r"(manifest|piece|probe)-.*|\d{15}\.jsonl|\d{8,}\.v1\.jsonl|(owner|status)\.json|plan\.pickle")
 
 
 @dataclass(frozen=True)
@@ -97,17 +99,16 @@ class Store:
     def clear(self, *parts: str) -> None:
         for part in parts or _PARTS:
             storage = self.part(part)
-            for name in storage.names():
+            for name in filter(_OURS.fullmatch, storage.names()):
                 storage.delete(name)
-            if not self.is_s3:
-                Path(self.place, part).rmdir()
         if not self.is_s3:
             Path(self.place, "dead-letters.jsonl").unlink(missing_ok=True)
-            with suppress(OSError):
-                os.rmdir(self.place)
+            for part in (*_PARTS, ""):
+                with suppress(OSError):
+                    Path(self.place, part).rmdir()
 
     @contextmanager
-    def explained(self) -> Iterator[Any]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -70,7 +70,7 @@ class RayLauncher:
         held = sum(berth.actor is not None for berth in self._berths.values())
         asking = ThreadPoolExecutor(1)
         try:
-            asking.submit(check_room, plan, self.survey, held).result(2 * _ANSWER_SECONDS)
+            asking.submit(check_room, plan, self.survey, held).result(4 * _ANSWER_SECONDS)
         except TimeoutError:
             raise WaterspoutError(
                 "The cluster's head doesn't answer, and workers can't be placed without it."
@@ -147,11 +147,9 @@ class _Worker:
 
     def wait(self) -> None:
         """One that doesn't answer may live on, but can store nothing: its incarnation is over."""
-        try:
-            if self._last_output is not None:
+        if self._last_output is not None:
+            with suppress(RayError):
                 self._deliver(ray.get(self._last_output, timeout=_ANSWER_SECONDS if self._gently else 1))
-        except RayError:
-            pass
         if self._gently:
             self._berth.give_back()
 
@@ -190,7 +188,8 @@ class _Worker:
                 berth.actor = _new_actor(plan, pin, {berth.node_id, *berth.blind_nodes} - {""})
                 patience_seconds = _PLACING_SECONDS
             try:
-                berth.node_id, node, sees = ray.get(berth.actor.identify.remote(needs), timeout=patience_seconds)
+                identity = berth.actor.identify.remote(needs, survey.store_folder)
+                berth.node_id, node, sees = ray.get(identity, timeout=patience_seconds)
                 if sees:
                     self._actor, self.node = berth.actor, node
                     return

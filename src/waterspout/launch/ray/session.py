@@ -29,7 +29,13 @@ def connected(address: str, code: Code) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(_connection)
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="ws-", ignore_cleanup_errors=True)))
-        options: dict[str, Any] = {"runtime_env": _runtime_environment(code, scratch / "app")}
+        # Ray would run workers at a low priority, which suits batch jobs and not streams.
+        environment: dict[str, Any] = {"env_vars": {"RAY_worker_niceness": "0"}}
+        if _stage(code, scratch / "app"):
+            environment["working_dir"] = str(scratch / "app")
+        if address != "local" and (requirements := _requirements(code)):
+            environment["pip"] = str(requirements)
+        options: dict[str, Any] = {"runtime_env": environment}
         if address == "local":
             token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
             stack.callback(_restore_environment, dict(os.environ))
@@ -48,6 +54,8 @@ def connected(address: str, code: Code) -> Iterator[None]:
         except Exception as error:
             advice = "Run this on one of its nodes, with its token in ~/.ray/auth_token or RAY_AUTH_TOKEN."
             raise WaterspoutError(f"Can't use the Ray cluster at {address}. {advice}\n{error}") from None
+        if address == "local":
+            os.environ["HOME"] = os.environ[nodes.USER_HOME]
         yield
 
 
@@ -56,7 +64,13 @@ def _restore_environment(variables: dict[str, str]) -> None:
     os.environ.update(variables)
 
 
-def _runtime_environment(code: Code, folder: Path) -> dict[str, Any]:
+def _requirements(code: Code) -> Path | None:
+    app = code.modules.get("__main__")
+    return path if app and (path := Path(app.file).with_name("requirements.txt")).exists() else None
+
+
+def _stage(code: Code, folder: Path) -> bool:
+    """Lays out the app's modules and data files. Returns whether there are any."""
     folder.mkdir()
     texts = [module.source.decode(errors="replace") for module in code.modules.values()]
     names = {name for text in texts for name in re.findall(r"""(?<=["'])[\w./ -]{1,200}(?=["'])""", text)}
@@ -71,12 +85,7 @@ def _runtime_environment(code: Code, folder: Path) -> dict[str, Any]:
     for target, module in targets.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(module.source)
-    environment: dict[str, Any] = {"working_dir": str(folder)} if any(folder.iterdir()) else {}
-    if (app := code.modules.get("__main__")) and (
-        requirements := Path(app.file).with_name("requirements.txt")
-    ).exists():
-        environment["pip"] = str(requirements)
-    return environment
+    return any(folder.iterdir())
 
 
 def _stays_inside(name: str) -> bool:

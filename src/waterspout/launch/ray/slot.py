@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty, Queue
 
 import ray
@@ -32,9 +33,10 @@ class Slot:
         self._output: Queue[Logged] = Queue(_MOST_QUEUED_RECORDS)
         self._lock = threading.Lock()
 
-    def identify(self, needs: Sequence[Sight]) -> tuple[str, str, bool]:
+    def identify(self, needs: Sequence[Sight], store_folder: Path | None) -> tuple[str, str, bool]:
         """The node's id and address, and whether it sees the folders that the worker needs."""
-        return ray.get_runtime_context().get_node_id(), self._node, all(sight.includes(self._node) for sight in needs)
+        sees = all(sight.includes(self._node) for sight in needs) and (not store_folder or os.path.isdir(store_folder))
+        return ray.get_runtime_context().get_node_id(), self._node, sees
 
     def start(self, worker: int, coordinator: Address, secret: bytes, cwd: Sight | None, argv: list[str]) -> int:
         """Where the submitter's folder can't be seen, the worker runs in Ray's copy of the app."""

@@ -18,7 +18,7 @@ from ray.exceptions import RayError
 
 from waterspout.core.placement import Placement
 from waterspout.model.errors import WaterspoutError
-from waterspout.runtime.storage import Storage
+from waterspout.runtime.storage import FolderStorage, Storage
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Survey:
     needs: Mapping[str, Sequence[Sight]]
     """By component."""
     cwd: Sight | None
+    store_folder: Path | None
 
     def needs_of(self, placement: Placement, worker: int) -> list[Sight]:
         components = {seat.component for seat in placement.seats if seat.worker == worker}
@@ -92,7 +93,8 @@ def take_survey(paths: Mapping[str, Sequence[str]], cwd: str, store: Storage | N
                 f"{name!r} uses files in {unseen[0]}, which no node with slots sees. "
                 "Put them in a folder that all nodes share, or submit from a node that has slots."
             )
-    return Survey({name: [sights[folder] for folder in own] for name, own in folders.items()}, sights.get(cwd))
+    needs = {name: [sights[folder] for folder in own] for name, own in folders.items()}
+    return Survey(needs, sights.get(cwd), store.folder if isinstance(store, FolderStorage) else None)
 
 
 def living_nodes() -> list[dict[str, Any]]:
@@ -129,7 +131,7 @@ def _folders(component: str, paths: Iterable[str], cwd: str) -> list[str]:
 
 
 def _ask_nodes(nodes: list[dict[str, Any]], *question: Any) -> dict[str, tuple[str | None, dict[str, Any]]]:
-    look = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_look)
+    look = ray.remote(num_cpus=0, max_retries=0)(_look)
     asked = [look.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote(*question) for node in nodes]
     alive = {node["NodeID"] for node in nodes}
     # Installing requirements may take minutes, so the wait ends only if a node is lost.
