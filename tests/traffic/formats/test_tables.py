@@ -54,6 +54,7 @@ def test_a_line_without_a_session_is_a_hit_without_a_visitor():
 
 def test_junk_before_a_tracking_log_is_rejected():
     assert read("C123\t2019-06-29 11:01:19", "junk", *table("{}\t{}\t{}")).rejected == [1, 2]
+    assert read("this\tis\tjunk", *table("{}\t{}\t{}")).rejected == [1]
 
 
 def test_host_is_the_client_where_nothing_else_is():
@@ -107,7 +108,8 @@ def test_columns_by_name():
     ("lines", "options", "cause"),
     [
         (["Dear diary, today", "it rained."], {}, "--format"),
-        (table("{},{},{}", "product,price,sold"), {}, "Pick one with --visitor"),
+        (table("{},{},{}", "host,session"), {}, "Pick one with --time"),
+        (table("tea,{1},{2}", "product,price,sold"), {}, "Pick one with --visitor"),
         (table("192.0.2.1\t/{1}\t{2}"), {}, "Pick one with --visitor"),
         (table("{},{},1.56181E+09", "host,session,time"), {}, r"column 3 \(time\) holds no readable time, but '1.56"),
         (table("{},{},{}", "host,session,time"), {"visitor": "sesion"}, "Did you mean 'session'"),

@@ -24,6 +24,8 @@ _TRACKING_COLUMNS = ["host", "session", "time"]
 _MOST_TITLE_LINES = 50
 _MOST_COLUMNS = 2000
 _SAMPLE_ROWS = 20
+_WORDS = re.compile(r"[^\W\d][\w ()/-]*")
+_HOST_NAME = re.compile(r"(?:[\w-]+\.)+[A-Za-z]+")
 _MAY_BE_LEFT_OFF = ("agent", "referrer", "query", "site", "forwarded")
 
 
@@ -126,7 +128,7 @@ def _recognise(sample: Sequence[str], separator: str, name: str, options: ReadOp
         body = [row for row in rows[header_at + 1 :] if any(row) and not row[0].startswith("#")]
         columns, header = rows[header_at], sample[header_at]
     if header is None or not (options.time or by_role(columns).keys() & {"time", "date"}):
-        times = _time_columns(body)
+        times = [at for at in _time_columns(body) if at < len(columns)]
         if header is None and not times:
             return None
         _name_by_values(columns, body, times, has_header=header is not None)
@@ -146,20 +148,26 @@ def _recognise(sample: Sequence[str], separator: str, name: str, options: ReadOp
 def _find_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:
     """The row that names most columns, before any row of data and after any titles."""
     chosen = {plain(choice) for choice in (options.visitor, options.time) if choice and not choice.isdecimal()}
-    best, best_score = None, 0.0
+    best, best_score = None, 0
     for at, row in enumerate(rows[:_MOST_TITLE_LINES]):
         filled = [cell for cell in row if cell]
         if len(filled) < 2 or any(map(is_time, filled)):
             continue
-        score = float(len(by_role(row)) + len(chosen & set(map(plain, row))))
-        # A row of plain words right above the first data is a header, even if its names are unknown.
+        score = len(by_role(row)) + len(chosen & set(map(plain, row)))
         if score < 2:
-            is_above_data = at + 1 < len(rows) and len(rows[at + 1]) == len(row) and any(map(is_time, rows[at + 1]))
-            is_words = all(re.fullmatch(r"[^\W\d][\w ()/-]*", cell) for cell in filled) and len(filled) == len(row)
-            score = float(is_above_data and is_words and not any(any(map(is_time, above)) for above in rows[:at]))
+            score = int(_is_header_of_unknown_names(rows, at, options))
         if score > best_score:
             best, best_score = at, score
     return best
+
+
+def _is_header_of_unknown_names(rows: Sequence[list[str]], at: int, options: ReadOptions) -> bool:
+    """Plain words right above the first data are a header, unless the data is plainly a tracking log."""
+    row, below = rows[at], rows[at + 1] if at + 1 < len(rows) else []
+    if len(below) != len(row) or not any(map(is_time, below)) or any(any(map(is_time, above)) for above in rows[:at]):
+        return False
+    is_tracking = len(below) == 3 and _HOST_NAME.fullmatch(below[0]) and not (options.visitor or options.time)
+    return not is_tracking and all(map(_WORDS.fullmatch, row))
 
 
 def _time_columns(body: Sequence[list[str]]) -> list[int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, filterfalse, islice, pairwise
 from typing import Any, NamedTuple
@@ -189,14 +190,16 @@ class LogReader:
         # CloudFront's JSON and CSV have W3C's fields.
         utc = layout.name in ("W3C", "Caddy") or "cip" in names or "utc" in time_name
         clock = Clock(self._options.tz, self._options.date_order or self.notes.date_order, utc)
-        try:
+        with suppress(AmbiguousDate):
             return clock.read(texts)
-        except AmbiguousDate:
-            samples = (time_texts(layout.split(Lines(data), self._options)) for data in evidence() if data)
-            order = evident_order(map(_distinct_dates, chain([texts], samples)))
-        if order:
-            self.notes.date_order = order
-            self._keep()
+        order = evident_order([_distinct_dates(texts)])
+        if order is None:
+            with suppress(AmbiguousDate):
+                return replace(clock, date_order=ANY_ORDER).read(texts)
+            blocks = (time_texts(layout.split(Lines(_tidied(data)), self._options)) for data in evidence() if data)
+            order = evident_order(map(_distinct_dates, chain([texts], blocks)))
+        self.notes.date_order = order
+        self._keep()
         return replace(clock, date_order=order or ANY_ORDER).read(texts)
 
     def _rejects(self, lines: Lines, is_odd: pl.Series, reason: pl.Expr) -> pl.DataFrame:
