@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from waterspout import Spout, WaterspoutError
@@ -48,6 +47,10 @@ class LogFiles(FileSpout):
         super().__init__(*paths, follow=follow, encoding=options.encoding)
         self.options = options
 
+    def local_paths(self) -> list[str]:
+        """A follower finds the files that are handed over to it in the run's folder."""
+        return super().local_paths() + ["{folder}"] * self.follow
+
     def open(self) -> None:
         from waterspout.traffic.formats.emitter import Emitter
 
@@ -64,9 +67,6 @@ class LogFiles(FileSpout):
         # A followed file may so far hold only the end of a cut line.
         patience_lines = STREAM_PATIENCE_LINES if block.path == "-" else int(self.follow)
         reader = self._emitter.reader(block.path, block.notes)
-        if block.offset == 0 and block.head.count(b"\n") == 1 and b"\r" in block.head:
-            # Excel for Mac can end lines in a carriage return alone, which makes the whole file one line.
-            block = replace(block, head=block.head.replace(b"\r", b"\n"), data=block.data.replace(b"\r", b"\n"))
         reader.recognise(block.head, block.data, patience_lines, block.from_start)
         if block.offset == 0:
             self._emitter.gather(reader, block.data, block.from_start)

@@ -68,6 +68,13 @@ def test_bytes_that_are_not_utf8_stay_distinct(cli, tmp_path):
     assert [(day["pv"], day["uv"]) for day in report(cli, "gbk.log")["days"]] == [(3, 2)]
 
 
+def test_small_files_settle_their_date_orders_apart(cli, tmp_path):
+    for name, evident in ("uk.csv", "13/02/2024"), ("us.csv", "01/13/2024"):
+        (tmp_path / name).write_text(f"session,time\na,01/02/2024 10:00\na,{evident} 10:00\n")
+    days = [day["date"] for day in report(cli, "uk.csv", "us.csv")["days"] if day["pv"]]
+    assert days == ["2024-01-02", "2024-01-13", "2024-02-01", "2024-02-13"]
+
+
 def test_errors_name_the_place(cli, tmp_path):
     (tmp_path / "dates.csv").write_text("host,session,time\nh,s,01/02/2024 10:00\n")
     assert "dates.csv, line 2: The day and month of" in cli("traffic", "dates.csv", code=1).stderr

@@ -30,6 +30,7 @@ from waterspout.traffic.formats.times import ANY_ORDER, AmbiguousDate, Clock, Ti
 
 NOTES_VERSION = 1
 SHOWN_CHARACTERS = 200
+_DATE_WITH_ORDER = re.compile(rb"\d(?<![\d.-]\d)\d?[-/. ]+\d\d?[-/. ]+\d\d(?:\d\d)?(?!\.?\d)")
 
 Evidence = Callable[[], Iterable[bytes]]
 """Gives a log's blocks from its start, for what one block leaves in doubt. A stream gives none."""
@@ -121,14 +122,13 @@ class LogReader:
             self.unrecognised = self._unknown_format(start, Unrecognised("It has no line shorter than 1 MB."))
 
     def can_share(self, data: bytes) -> bool:
-        """Whether another reader with equal notes would make the same of this first block.
-
-        Not so where people choose the spelling: a date's order is for each file to settle.
-        """
+        """Whether another reader with equal notes would make the same of this first block."""
         layout = self.notes.layout
-        if layout is None or type(layout) is Delimited or layout.name in ("JSON", "--format"):
+        if layout is None or self._titles or data.count(W3C_FIELDS.encode()) > 1:
             return False
-        return data.count(W3C_FIELDS.encode()) <= 1
+        # Where people choose the spelling, a date's order is for each file to settle.
+        is_spelled_freely = type(layout) is Delimited or layout.name in ("JSON", "--format")
+        return not (is_spelled_freely and _DATE_WITH_ORDER.search(data))
 
     def take_description(self) -> dict[str, str] | None:
         """A row of `SOURCE_FIELDS`, once there is one, and only once."""
@@ -273,7 +273,7 @@ def _titles(layout: Layout, head: bytes) -> list[str]:
             is_time(cell) and (":" in cell or cell.isdigit()) for cell in cells
         )
 
-    return [line for line, cells in rows if not is_data(cells)]
+    return [line for line, cells in rows if _is_content(line) and not is_data(cells)]
 
 
 def _distinct_dates(times: pl.Series) -> list[str]:
