@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,8 +15,9 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from tests.support import EXAMPLES, WATERSPOUT
-from tests.traffic.logs import append, hit, many_hits, report_of
+from tests.traffic.logs import append, combined, hit, many_hits, report_of
 from tests.traffic.reference import comparable, expected
+from waterspout.traffic.results import Results, database_in
 from waterspout.traffic.terminal import print_report
 
 
@@ -113,10 +116,22 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
         ("a.log --csv --panel page", "Did you mean 'pages'?"),
         ("a.log --match *.php", "takes a regular expression"),
         ("--html a.log b.log", "would overwrite a.log"),
-        ("missing.log", "No such file: missing.log"),
+        ("missing.log", "error: No such file: missing.log"),
     ],
 )
 def test_mistakes_are_named(cli, tmp_path, arguments, message):
     append(tmp_path / "a.log", [hit()])
     error = cli("traffic", *arguments.split(), code=1).stderr
     assert message in error and "Traceback" not in error
+
+
+def test_ctrl_c_before_the_end_says_that_the_figures_are_partial(cli, tmp_path, home):
+    running = cli.start("traffic", "-", "--name", "site", "--json", stdin=subprocess.PIPE)
+    with running.process.stdin as pipe:
+        pipe.write(combined([hit()] * 3).encode())
+        pipe.flush()
+        running.until(lambda: Results(database_in(home / "site")).report()["days"], "the lines")
+        running.process.send_signal(signal.SIGINT)
+        running.wait(130)
+    assert "partial" in running.stderr
+    assert json.loads(running.stdout)["totals"]["pv"] == 3

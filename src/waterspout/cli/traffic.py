@@ -104,7 +104,7 @@ def traffic(
     from waterspout.control.home import RunFolder
     from waterspout.traffic.formats import ReadOptions
     from waterspout.traffic.results import Results, database_in
-    from waterspout.traffic.running import following_run, hand_over, settled_rules, showing_progress
+    from waterspout.traffic.running import following_run, hand_over, plain_errors, settled_rules, showing_progress
     from waterspout.traffic.sources import log_spouts
     from waterspout.traffic.topology import Job, traffic_topology
 
@@ -122,7 +122,7 @@ def traffic(
             f"--detach makes no report. Ask for one with `waterspout traffic --name {name}`.",
         ),
     )
-    with ExitStack() as stack:
+    with plain_errors(), ExitStack() as stack:
         scratch = None if name is not None else Path(stack.enter_context(TemporaryDirectory(prefix="waterspout-")))
         results = Results(database_in(scratch or RunFolder(name or "").path))
         if not sources and not results.exists():

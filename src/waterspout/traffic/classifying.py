@@ -211,7 +211,7 @@ def _is_recorded(column: pl.Series) -> bool:
 
 
 def _path(targets: pl.Series) -> pl.Series:
-    return targets.str.split_exact("?", 1).struct[0] if _is_recorded(targets) else targets
+    return targets.str.splitn("?", 2).struct[0] if _is_recorded(targets) else targets
 
 
 def _ids(texts: pl.Series) -> Column:

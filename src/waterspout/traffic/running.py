@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from waterspout import WaterspoutError, control
+from waterspout import RunError, WaterspoutError, control
 from waterspout.connectors import FileSpout
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.results import Results
@@ -26,6 +26,18 @@ def settled_rules(results: Results, name: str | None, given: dict[str, Any], may
         raise mixed_rules(name, stored or Rules(), rules)
     rules.check()
     return rules
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Whoever counts a log wrote no topology, so an error that explains itself needs no component and task."""
+    try:
+        yield
+    except RunError as error:
+        heading, _, cause = str(error).partition(":\n")
+        if cause and " failed in " in heading and not cause.startswith("Traceback"):
+            raise WaterspoutError(cause) from None
+        raise
 
 
 @contextmanager

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     from waterspout.traffic.day_files import DayFiles
 
+_MOST_PARALLELISM = 4
+
 
 @dataclass(frozen=True)
 class Job:
@@ -44,7 +46,7 @@ def traffic_topology(
     spouts: Mapping[str, Spout], job: Job, *, workers: int = 1, follow: bool = False, counters: int | None = None
 ) -> Topology:
     """`spouts` emit the streams of `waterspout.traffic.formats`."""
-    parallelism = max(workers, min(os.cpu_count() or 1, 4))
+    parallelism = max(workers, min(os.cpu_count() or 1, _MOST_PARALLELISM))
     # A line shows once a checkpoint covers it.
     topology = Topology("traffic", workers=workers, checkpoint_seconds=0.5 if follow else 1)
     classify = topology.bolt("classify", Classify(job.rules), parallelism)
@@ -65,16 +67,18 @@ class _Gathering(BatchBolt):
 
     transient: Sequence[str] = ("_batches", "_rows", "_work")
     most_rows: int
+    """For all the tasks of a worker together, so that more cores need no more memory."""
     _work: Callable[[Sequence[DataFrame]], Mapping[str, DataFrame]]
 
     def prepare(self) -> None:
         self._batches: list[DataFrame] = []
         self._rows = 0
+        self._most_rows = self.most_rows // min(self.context.task_count, _MOST_PARALLELISM)
 
     def execute(self, batch: DataFrame) -> None:
         self._batches.append(batch)
         self._rows += batch.height
-        if self._rows >= self.most_rows:
+        if self._rows >= self._most_rows:
             self.flush()
 
     def flush(self) -> None:
@@ -109,7 +113,7 @@ class _KeepingFiles(Transactional, BatchBolt):
 
 class Classify(_Gathering):
     outputs = {f.VIEWS: f.VIEW_FIELDS, f.COUNTS: f.COUNT_FIELDS, f.NAMES: f.NAME_FIELDS, f.LINES: f.LINE_FIELDS}
-    most_rows = 100_000
+    most_rows = 120_000
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
