@@ -4,16 +4,21 @@ import sys
 
 from waterspout import BatchBolt, Topology
 from waterspout.bolts import Aggregate, Count
-from waterspout.connectors import FileSpout
+from waterspout.connectors import Block, FileSpout
 
-OTHER_SPACES = r"[\s\x1c-\x1f--\x20]"  # Whatever else `str.split` splits at.
+SPACES = [character for character in map(chr, range(0x3001)) if character.isspace()]
 
 
-class Split(BatchBolt):
+class Words(FileSpout):
+    """Puts each word of a block of text on a line of its own, and reads those lines as a column."""
+
     outputs = ("word",)
 
-    def execute(self, batch):
-        words = batch["line"].str.replace_all(OTHER_SPACES, " ").str.split(" ").explode()
+    def read_block(self, block):
+        text = block.data.decode()
+        for space in SPACES:
+            text = text.replace(space, "\n")
+        words = Block(text.encode()).lines()["line"]
         self.emit_batch(words.filter(words != "").to_frame("word"))
 
 
@@ -23,9 +28,8 @@ class Print(BatchBolt):
 
 
 topology = Topology("word-count")
-topology.spout("lines", FileSpout(*sys.argv[1:] or sys.exit(__doc__)))
-topology.bolt("split", Split(), parallelism=2).shuffle("lines")
-topology.bolt("count", Aggregate(count=Count())).fields("split", "word")
+topology.spout("words", Words(*sys.argv[1:] or sys.exit(__doc__)), parallelism=2)
+topology.bolt("count", Aggregate(count=Count())).fields("words", "word")
 topology.bolt("print", Print()).global_("count", stream="final")
 
 if __name__ == "__main__":
