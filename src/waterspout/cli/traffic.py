@@ -48,10 +48,12 @@ def traffic(
             metavar="[SOURCE]...", help="Log files, globs, - for standard input, or kafka://HOST:PORT/TOPIC."
         ),
     ] = None,
-    name: Annotated[str | None, _option(_RUNNING, "Store the results, and count each line only once.")] = None,
+    name: Annotated[
+        str | None, _option(_RUNNING, "Store the results, and count each line only once.", "--name", metavar="NAME")
+    ] = None,
     follow: Annotated[bool, _option(_RUNNING, "Keep reading as logs grow and rotate.", "--follow", "-f")] = False,
     detach: Annotated[bool, _option(_RUNNING, "Run in the background. Needs --name.", "--detach")] = False,
-    workers: Annotated[int, _option(_RUNNING, "Worker processes.", min=1, max=256)] = 1,
+    workers: Annotated[int, _option(_RUNNING, "Worker processes.", min=1, metavar="N")] = 1,
     ray: Annotated[str | None, _option(_RUNNING, "Run the workers on this Ray cluster.", metavar="ADDRESS")] = None,
     storage: Annotated[
         str | None,
@@ -78,18 +80,22 @@ def traffic(
     change_rules: Annotated[
         bool, _option(_RULES, "Apply other rules to a name from now on, keeping its history.", "--change-rules")
     ] = False,
-    format: Annotated[str | None, _option(_READING, "An nginx log_format or Apache LogFormat string.")] = None,
-    encoding: Annotated[str, _option(_READING, "The files' encoding, if it isn't UTF-8.")] = "utf-8",
+    format: Annotated[
+        str | None, _option(_READING, "An nginx log_format or Apache LogFormat string.", "--format", metavar="STRING")
+    ] = None,
+    encoding: Annotated[str, _option(_READING, "The files' encoding, if it isn't UTF-8.", metavar="NAME")] = "utf-8",
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, _option(_READING, "How to read dates such as 01/02/2024.")
     ] = None,
     since: Annotated[date | None, _date_option("The first day to report. Every day is counted.")] = None,
     until: Annotated[date | None, _date_option("The last day to report.")] = None,
     site: Annotated[str | None, _option(_REPORT, "Report on one site.", metavar="HOST")] = None,
-    top: Annotated[int | None, _option(_REPORT, "Rows in each ranking.", min=1, max=10**9, metavar="N")] = None,
+    top: Annotated[int | None, _option(_REPORT, "Rows in each ranking.", min=1, metavar="N")] = None,
     as_json: Annotated[bool, _option(_REPORT, "Print JSON.", "--json")] = False,
     as_csv: Annotated[bool, _option(_REPORT, "Print CSV.", "--csv")] = False,
-    panel: Annotated[str | None, _option(_REPORT, "With --csv: only this table, such as days or pages.")] = None,
+    panel: Annotated[
+        str | None, _option(_REPORT, "With --csv: only this table, such as days or pages.", metavar="NAME")
+    ] = None,
     html: Annotated[
         Path | None, _option(_REPORT, "Write the dashboard as one file; - prints it.", metavar="FILE")
     ] = None,
@@ -108,7 +114,9 @@ def traffic(
     from waterspout.traffic.sources import log_spouts
     from waterspout.traffic.topology import Job, traffic_topology
 
-    output = _Output(name, since, until, site and site.lower(), top, as_json, as_csv, panel, html)
+    output = _Output(
+        name, since, until, site and site.lower(), top and min(top, sys.maxsize), as_json, as_csv, panel, html
+    )
     output.check()
     _refuse_if(
         (not sources and name is None, "Name a log, as in `waterspout traffic access.log`, or stored results: --name."),
@@ -143,7 +151,7 @@ def traffic(
             spouts = log_spouts(sources, options, follow=follow)
             job = Job(rules, change_rules, scratch, options if follow and "files" in spouts else None)
             if scratch:
-                job = replace(job, busiest_count=max(_EXPORTED_ROWS, top or 0))
+                job = replace(job, busiest_count=max(_EXPORTED_ROWS, output.top or 0))
             topology = traffic_topology(spouts, job, workers=workers, follow=follow, counters=1 if ray else None)
             if detach and name is not None:
                 control.submit(topology, name, ray=ray, storage=storage)

@@ -18,8 +18,8 @@ from waterspout.traffic.columns import (
     constant,
     in_order,
     is_uniform,
-    joined_key,
     length,
+    placed_key,
     run_starts,
     spread,
     summed,
@@ -235,5 +235,4 @@ def _distinct(ids: Column) -> tuple[Column, Column]:
 
 
 def _tally(rows: Columns) -> Columns:
-    key = joined_key(rows["id"], *(rows[name] for name in ("day", "site") if not is_uniform(rows[name])))
-    return summed(rows | {"hits": constant(1, length(rows))}, key, ["hits"])
+    return summed(rows | {"hits": constant(1, length(rows))}, placed_key(rows, rows["id"]), ["hits"])

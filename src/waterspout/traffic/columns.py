@@ -12,6 +12,8 @@ from waterspout.traffic.figures import ALL_SITES, COUNT_MEASURES, Panel
 Column: TypeAlias = NDArray[Any]
 Columns: TypeAlias = dict[str, Column]
 
+PLACE = ("day", "site")
+
 GROUP_BITS = 10
 """So many leading bits of a visitor's key are its key group."""
 
@@ -20,6 +22,10 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def length(rows: Columns) -> int:
     return len(next(iter(rows.values())))
+
+
+def only(rows: Columns, *names: str) -> Columns:
+    return {name: rows[name] for name in names}
 
 
 def take(rows: Columns, index: Column | slice) -> Columns:
@@ -138,27 +144,37 @@ def with_all_sites(rows: Columns) -> Columns:
     return concat([rows, copies | {"site": constant(ALL_SITES, length(copies), np.uint64)}])
 
 
-def counts(panel: Panel, site: Column, ids: Column, **measures: Column) -> Columns:
-    """Rows of the `COUNTS` stream but for their day, summed by site and id."""
-    rows = summed(
-        {"site": site, "id": ids, **measures}, ids if is_uniform(site) else joined_key(ids, site), COUNT_MEASURES
-    )
-    count = length(rows)
+def placed_key(rows: Columns, ids: Column) -> Column:
+    """A key for each day, site and id."""
+    varying = [rows[name] for name in PLACE if not is_uniform(rows[name])]
+    return joined_key(ids, *varying) if varying else ids
+
+
+def counts(panel: Panel, rows: Columns, ids: Column, **measures: Column) -> Columns:
+    """Rows of the `COUNTS` stream, summed by id and by the day and site in `rows`."""
+    sums = summed(only(rows, *PLACE) | {"id": ids, **measures}, placed_key(rows, ids), COUNT_MEASURES)
+    count = length(sums)
     zeros = {name: constant(0, count) for name in COUNT_MEASURES}
-    return zeros | rows | {"panel": constant(panel, count, np.uint8), "id": rows["id"].astype(np.uint64)}
+    return zeros | sums | {"panel": constant(panel, count, np.uint8), "id": sums["id"].astype(np.uint64)}
 
 
 def negated(rows: Columns, measures: Sequence[str]) -> Columns:
     return rows | {name: -rows[name] for name in measures}
 
 
-def by_day(rows: Columns) -> Iterator[tuple[int, Columns]]:
+def in_day_order(rows: Columns) -> Columns:
+    """Within a day, they keep their order."""
     days = rows["day"]
-    if len(days) and (days[1:] < days[:-1]).any():
-        rows = sorted_by(rows, "day")
-    starts = run_starts(rows["day"]).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(days)], strict=False):
-        yield int(rows["day"][start]), take(rows, slice(start, stop))
+    return sorted_by(rows, "day") if not _is_constant(days) and (days[1:] < days[:-1]).any() else rows
+
+
+def by_day(rows: Columns, least_rows: int = 1) -> Iterator[tuple[int, Columns]]:
+    """Each day and its rows. A day with fewer than `least_rows` takes the next ones along."""
+    rows, start = in_day_order(rows), 0
+    for stop in [*run_starts(rows["day"])[1:].tolist(), length(rows)]:
+        if stop - start >= least_rows or start < stop == length(rows):
+            yield int(rows["day"][start]), take(rows, slice(start, stop))
+            start = stop
 
 
 def on_day(day: int, rows: Columns) -> Columns:

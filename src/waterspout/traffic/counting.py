@@ -1,5 +1,6 @@
 """Turns page views into changes of the figures. All views of one visitor and day come to the same `Counter`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,17 +11,21 @@ import polars as pl
 from waterspout import Context, key_hashes
 from waterspout.traffic import visits
 from waterspout.traffic.columns import (
+    PLACE,
+    Column,
     Columns,
     as_columns,
     by_day,
     concat,
     constant,
     counts,
+    in_day_order,
     is_uniform,
     joined_key,
     length,
     negated,
     on_day,
+    only,
     run_starts,
     sorted_by,
     summed,
@@ -44,6 +49,9 @@ from waterspout.traffic.figures import (
     Panel,
 )
 
+_LEAST_ROWS = 20_000
+"""Days with fewer views are counted together, or years of a quiet site would be all overhead."""
+
 
 class Counter:
     def __init__(self, folder: Path, context: Context, busiest_count: int) -> None:
@@ -61,54 +69,59 @@ class Counter:
             frame.select(name for name, kind in frame.schema.items() if kind != pl.Null).fill_null(NO_ID)
         )
         views["key"] = key_hashes(frame, ("day", "visitor"))
-        if is_uniform(views["site"]):
-            views["site"] = constant(views["site"][0], frame.height, np.uint64)
         del views["visitor"]
         changes: dict[str, list[Columns]] = {DAYS: [], COUNTS: [], BUSIEST: []}
-        for day, rows in by_day(views):
+        for _, rows in by_day(views, _LEAST_ROWS):
             rows["hits"] = constant(1, length(rows))
-            for stream, change in (*self._count_visits(day, rows), *self._count_panels(day, rows)):
-                changes[stream].append(on_day(day, change))
+            for name in PLACE:
+                if is_uniform(rows[name]):
+                    rows[name] = np.broadcast_to(rows[name][0], length(rows))
+            for stream, change in (*self._count_visits(rows), *self._count_panels(rows)):
+                changes[stream].append(change)
         return {stream: pl.DataFrame(concat(parts)) for stream, parts in changes.items()}
 
-    def _count_visits(self, day: int, views: Columns) -> Iterator[tuple[str, Columns]]:
+    def _count_visits(self, views: Columns) -> Iterator[tuple[str, Columns]]:
         spans = visits.merged(visits.as_spans(views))
-        keys = np.sort(spans["key"])
-        before = self._visits.find(day, keys[run_starts(keys)])
+        touched = by_day(sorted_by(only(spans, "key", "day"), "key"))
+        before = concat(
+            [on_day(day, self._visits.find(day, rows["key"][run_starts(rows["key"])])) for day, rows in touched]
+        )
         after = visits.merged(concat([spans, before])) if length(before) else spans
-        self._visits.put(day, sorted_by(after, "key"))
+        for day, rows in by_day(sorted_by(after, "key")):
+            self._visits.put(day, rows)
         now = int(self._now())
-        figures_of = partial(self._visit_figures, day, range(now - LAST_SEEN_SECONDS, now + DAY_SECONDS))
+        figures_of = partial(self._visit_figures, range(now - LAST_SEEN_SECONDS, now + DAY_SECONDS))
         yield from _by_site_and_in_all(after, figures_of)
         for stream, rows in _by_site_and_in_all(visits.merged(before), figures_of) if length(before) else ():
             if stream != BUSIEST:
                 yield stream, negated(rows, DAY_MEASURES if stream == DAYS else COUNT_MEASURES)
 
-    def _visit_figures(self, day: int, window: range, spans: Columns) -> Iterator[tuple[str, Columns]]:
+    def _visit_figures(self, window: range, spans: Columns) -> Iterator[tuple[str, Columns]]:
         visitors = visits.visitors_of(spans)
         yield DAYS, visits.day_figures(visitors)
         yield BUSIEST, visits.busiest(visitors, self._busiest_count)
         yield COUNTS, visits.depth_figures(visitors)
-        yield COUNTS, visits.last_seen_figures(visitors, day * DAY_SECONDS, window)
+        yield COUNTS, visits.last_seen_figures(visitors, window)
         yield COUNTS, visits.page_figures(spans, "entry", "entries")
         yield COUNTS, visits.page_figures(spans, "exit", "exits")
 
-    def _count_panels(self, day: int, views: Columns) -> Iterator[tuple[str, Columns]]:
+    def _count_panels(self, views: Columns) -> Iterator[tuple[str, Columns]]:
         # These seldom change from one view of a visitor to the next, so one pass shrinks the rows for them all.
         steady = [panel for panel in (Panel.HOUR, *AGENT_PANELS) if panel.field in views]
-        rows = {name: views[name] for name in ("key", "site", "hits", *(panel.field for panel in steady))}
+        rows = only(views, "key", *PLACE, "hits", *(panel.field for panel in steady))
         if len(steady) > 1:
-            rows = summed(
-                rows, rows["key"] ^ joined_key(rows["site"], *(rows[panel.field] for panel in steady)), ["hits"]
-            )
+            values = joined_key(rows["site"], *(rows[panel.field] for panel in steady))
+            rows = summed(rows, rows["key"] ^ values, ["hits"])
         sources = dict.fromkeys(steady, rows) | {panel: views for panel in VIEW_PANELS if panel.field in views}
-        new_keys = []
+        new_keys: dict[int, list[Column]] = defaultdict(list)
         for panel, source in sources.items():
-            pairs = _pairs(panel, source)
-            is_new = ~self._seen.has(day, pairs["key"])
-            new_keys.append(pairs["key"][is_new])
-            yield COUNTS, counts(panel, pairs["site"], pairs["id"], hits=pairs["hits"], uv=is_new)
-        self._seen.put(day, {"key": np.sort(np.concatenate(new_keys))})
+            pairs, are_new = in_day_order(_pairs(panel, source)), [np.empty(0, bool)]
+            for day, part in by_day(only(pairs, "key", "day")):
+                are_new.append(~self._seen.has(day, part["key"]))
+                new_keys[day].append(part["key"][are_new[-1]])
+            yield COUNTS, counts(panel, pairs, pairs["id"], hits=pairs["hits"], uv=np.concatenate(are_new))
+        for day, keys in new_keys.items():
+            self._seen.put(day, {"key": np.sort(np.concatenate(keys))})
 
 
 def _by_site_and_in_all(
@@ -123,7 +136,7 @@ def _by_site_and_in_all(
 
 def _pairs(panel: Panel, views: Columns) -> Columns:
     """A row for each visitor and value of the panel, on each site and in all, sorted by a key for the three."""
-    rows = {"key": views["key"], "site": views["site"], "id": views[panel.field], "hits": views["hits"]}
+    rows = only(views, "key", *PLACE, "hits") | {"id": views[panel.field]}
     if panel is not Panel.HOUR:
         rows = take(rows, rows["id"] != NO_ID)
     rows["key"] = within(rows["key"], joined_key(rows["id"], constant(panel, length(rows))))

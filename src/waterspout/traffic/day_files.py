@@ -11,6 +11,7 @@
 import mmap
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -26,6 +27,7 @@ _HEADER = b"WSDAY\0\0\1"
 """The last byte is the format's version. The columns follow, one after another, each padded to 8 bytes."""
 
 _MOST_MERGED_BYTES = 32 * 2**20
+_MOST_SYNCS_AT_ONCE = 8
 
 
 class _File(NamedTuple):
@@ -97,9 +99,9 @@ class DayFiles:
     def precommit(self) -> list[str]:
         """Makes new files durable. Returns those to `delete` once this checkpoint is stored."""
         if self._is_kept and self._unsynced:
-            with self._writing():
-                for path in [*(self._folder / name for name in self._unsynced), self._folder]:
-                    _sync(path)
+            # Many days may have changed, and the file system serves syncs that come together in one go.
+            with self._writing(), ThreadPoolExecutor(_MOST_SYNCS_AT_ONCE) as pool:
+                list(pool.map(_sync, [*(self._folder / name for name in self._unsynced), self._folder]))
             self._unsynced.clear()
         obsolete, self._obsolete = self._obsolete, []
         return obsolete

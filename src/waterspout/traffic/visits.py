@@ -7,6 +7,7 @@ visits. So what new views change is the figures of their visitors' visits afterw
 import numpy as np
 
 from waterspout.traffic.columns import (
+    PLACE,
     Columns,
     constant,
     counts,
@@ -14,7 +15,8 @@ from waterspout.traffic.columns import (
     is_uniform,
     joined_key,
     length,
-    pick,
+    only,
+    placed_key,
     run_lengths,
     run_starts,
     run_sums,
@@ -23,7 +25,7 @@ from waterspout.traffic.columns import (
     take,
     within,
 )
-from waterspout.traffic.figures import DAY_MEASURES, NO_ID, Panel
+from waterspout.traffic.figures import DAY_MEASURES, DAY_SECONDS, NO_ID, Panel
 
 MOST_GAP_SECONDS = 30 * 60
 
@@ -35,7 +37,7 @@ def as_spans(views: Columns) -> Columns:
     count = length(views)
     page = views.get("page", constant(NO_ID, count, np.uint64))
     times = {"first": views["second"], "last": views["second"]}
-    return {"key": views["key"], "site": views["site"], "entry": page, "exit": page, "pv": views["hits"], **times}
+    return only(views, "key", *PLACE) | {"entry": page, "exit": page, "pv": views["hits"], **times}
 
 
 def merged(spans: Columns) -> Columns:
@@ -52,7 +54,7 @@ def merged(spans: Columns) -> Columns:
     reach = last if last is first else np.maximum.accumulate(last)
     starts = np.flatnonzero(np.r_[True, first[1:] - reach[:-1] > MOST_GAP_SECONDS])
     ends = starts + run_lengths(starts, total) - 1
-    visits = take({name: spans[name] for name in ("key", "site", "first")}, order[starts])
+    visits = take(only(spans, "key", *PLACE, "first"), order[starts])
     visits["last"] = (reach[ends] - stretch[ends]).astype(np.int32)
     visits["pv"] = run_sums(spans["pv"], order, starts)
     if not all(is_uniform(spans[end]) and spans[end][0] == NO_ID for end in ("entry", "exit")):
@@ -68,9 +70,7 @@ def visitors_of(visits: Columns) -> Columns:
     """One row for each key and site of `merged` visits."""
     starts = run_starts(within(visits["key"], visits["site"]))
     visit_counts = run_lengths(starts, length(visits))
-    return {
-        "key": visits["key"][starts],
-        "site": pick(visits["site"], starts),
+    return take(only(visits, "key", *PLACE), starts) | {
         "last": visits["last"][starts + visit_counts - 1],
         "pv": np.add.reduceat(visits["pv"], starts),
         "uv": constant(1, len(starts)),
@@ -81,38 +81,36 @@ def visitors_of(visits: Columns) -> Columns:
 
 
 def day_figures(visitors: Columns) -> Columns:
-    return summed({name: visitors[name] for name in ("site", *DAY_MEASURES)}, visitors["site"], DAY_MEASURES)
+    return summed(only(visitors, *PLACE, *DAY_MEASURES), placed_key(visitors, visitors["uv"]), DAY_MEASURES)
 
 
 def depth_figures(visitors: Columns) -> Columns:
-    return counts(Panel.DEPTH, visitors["site"], visitors["pv"], uv=visitors["uv"])
+    return counts(Panel.DEPTH, visitors, visitors["pv"], uv=visitors["uv"])
 
 
-def last_seen_figures(visitors: Columns, midnight: int, window: range) -> Columns:
+def last_seen_figures(visitors: Columns, window: range) -> Columns:
     """Visitors by the second of their last view, for the seconds in `window`."""
-    seconds = visitors["last"].astype(np.int64) + midnight
-    recent = np.flatnonzero((seconds >= window.start) & (seconds < window.stop))
-    return counts(Panel.LAST_SEEN, visitors["site"][recent], seconds[recent], uv=visitors["uv"][recent])
+    seconds = visitors["day"].astype(np.int64) * DAY_SECONDS + visitors["last"]
+    rows = only(visitors, *PLACE, "uv") | {"id": seconds}
+    recent = take(rows, (seconds >= window.start) & (seconds < window.stop))
+    return counts(Panel.LAST_SEEN, recent, recent["id"], uv=recent["uv"])
 
 
 def page_figures(visits: Columns, end: str, visit_measure: str) -> Columns:
     """Visits and visitors by their page at one `end`: "entry" or "exit"."""
-    rows = take({"key": visits["key"], "site": visits["site"], "id": visits[end]}, visits[end] != NO_ID)
-    pairs = summed(
-        rows | {"visits": constant(1, length(rows))},
-        within(rows["key"], rows["id"]) ^ joined_key(rows["site"]),
-        ["visits"],
-    )
+    rows = take(only(visits, "key", *PLACE, end), visits[end] != NO_ID)
+    rows["visits"] = constant(1, length(rows))
+    pairs = summed(rows, placed_key(rows, within(rows["key"], rows[end])), ["visits"])
     measures = {visit_measure: pairs["visits"], f"{end}_uv": constant(1, length(pairs))}
-    return counts(Panel.PAGE, pairs["site"], pairs["id"], **measures)
+    return counts(Panel.PAGE, pairs, pairs[end], **measures)
 
 
 def busiest(visitors: Columns, most: int) -> Columns:
-    """Each site's `most` visitors by views, and then by id. Views only grow, so a day's best are among these."""
-    rows = {"site": visitors["site"], "id": visitors["key"], "pv": visitors["pv"]}
-    # Views alone rule out nearly everyone, and they sort much faster.
-    if is_uniform(rows["site"]) and length(rows) > most:
+    """Each day's and site's `most` visitors, by views and then id. Views only grow, so no final best is missed."""
+    rows = only(visitors, *PLACE, "pv") | {"id": visitors["key"]}
+    if length(rows) > most and all(is_uniform(rows[name]) for name in PLACE):
         rows = take(rows, rows["pv"] >= np.partition(rows["pv"], -most)[-most])
-    order = np.lexsort((rows["id"], -rows["pv"], rows["site"]))
-    starts = run_starts(rows["site"][order])
+    places = joined_key(rows["site"], rows["day"])
+    order = np.lexsort((rows["id"], -rows["pv"], places))
+    starts = run_starts(places[order])
     return take(rows, order[np.arange(len(order)) - spread(starts, starts, len(order)) < most])
