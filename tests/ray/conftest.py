@@ -40,6 +40,7 @@ def cluster(_hosts, s3, monkeypatch):
         for run in control.runs():
             if run["status"] not in ("finished", "killed", "failed"):
                 control.Run(run["name"]).kill(0)
+    assert [host.network.attempts_to_get_out() for host in _hosts.hosts] == [0, 0, 0]
 
 
 class OnCluster(Counting):

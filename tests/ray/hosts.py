@@ -52,6 +52,11 @@ class Network:
             finally:
                 assert ctypes.CDLL(None).setns(own.fileno(), _CLONE_NEWNET) == 0
 
+    def attempts_to_get_out(self):
+        """How often anything inside has asked for an IPv4 address that has no route here."""
+        names, counts = (line.split() for line in Path(f"/proc/{self.pid}/net/snmp").read_text().splitlines()[:2])
+        return int(counts[names.index("OutNoRoutes")])
+
     def pids(self):
         own, found = os.readlink(f"/proc/{self.pid}/ns/net"), []
         for pid in psutil.pids():

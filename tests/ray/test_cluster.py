@@ -197,5 +197,6 @@ def test_ray_local_is_a_private_instance_that_ends_with_the_run(_hosts, tmp_path
         assert all(line.endswith("prepared") for line in result.stderr.splitlines()), result.stderr
         counting.check(result.stdout, 1500)
         wait_for(lambda: network.pids() == [network.pid], "Ray to end")
+        assert network.attempts_to_get_out() == 0
     finally:
         network.close()

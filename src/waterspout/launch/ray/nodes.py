@@ -50,6 +50,11 @@ def supervisor(address: str, host: str | None, slots: int | None) -> None:
     """Runs until it is stopped, or until the head has given it up for dead."""
     _require_token(create=False)
     check_reachable(address)
+    from ray._private import services
+
+    # A node's address is the one by which it reaches the head. In places Ray would ask how it reaches the internet.
+    address_towards = services.get_node_ip_address
+    services.get_node_ip_address = lambda peer=None: address_towards(peer or address)  # type: ignore[no-untyped-call]
     _start([f"--address={address}", *([f"--node-ip-address={host}"] if host else [])], slots)
 
 
