@@ -46,14 +46,16 @@ def traffic_topology(
     spouts: Mapping[str, Spout], job: Job, *, workers: int = 1, follow: bool = False, counters: int | None = None
 ) -> Topology:
     """`spouts` emit the streams of `waterspout.traffic.formats`."""
-    parallelism = max(workers, min(os.cpu_count() or 1, _MOST_PARALLELISM))
+    # Parsing is half of the work, and every further task costs some routing.
+    cores = min(os.cpu_count() or 1, _MOST_PARALLELISM)
+    readers, parallelism = max(workers, cores), max(workers, cores // 2)
     # A line shows once a checkpoint covers it.
     topology = Topology("traffic", workers=workers, checkpoint_seconds=0.5 if follow else 1)
     classify = topology.bolt("classify", Classify(job.rules), parallelism)
     topology.bolt("count", Count(job), counters or parallelism).fields("classify", "day", "visitor", stream=f.VIEWS)
     total = topology.bolt("sum", Sum(job))
     for name, spout in spouts.items():
-        topology.spout(name, spout, parallelism)
+        topology.spout(name, spout, readers)
         classify.local_or_shuffle(name)
         total.global_(name, stream=REJECTS).global_(name, stream=SOURCES)
     for source, streams in ("classify", (f.COUNTS, f.NAMES, f.LINES)), ("count", (f.DAYS, f.COUNTS, f.BUSIEST)):
@@ -132,7 +134,7 @@ class Classify(_Gathering):
 
 class Count(_KeepingFiles, _Gathering):
     outputs = {f.DAYS: f.DAY_FIELDS, f.COUNTS: f.COUNT_FIELDS, f.BUSIEST: f.BUSIEST_FIELDS}
-    most_rows = 400_000
+    most_rows = 240_000
 
     def prepare(self) -> None:
         from waterspout.traffic.counting import Counter
