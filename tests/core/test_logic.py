@@ -8,6 +8,7 @@ from waterspout import Bolt, StateError, Topology
 from waterspout.core import messages as m
 from waterspout.core.barriers import Aligned, Inbox
 from waterspout.core.flow import Pace, Window
+from waterspout.core.lifecycle import Lifecycle
 from waterspout.core.manifest import TaskRecord
 from waterspout.core.placement import Placement
 from waterspout.runtime.checkpoints import Checkpoints, Superseded
@@ -62,14 +63,14 @@ def test_a_sender_behind_its_barrier_waits_for_the_others_or_for_an_abandon():
 
 
 @pytest.mark.parametrize(
-    ("takes_frames", "blocked_seconds", "window_rows"), [(False, 0, 100), (True, 0, 8192), (True, 0.1, 100)]
+    ("takes_frames", "blocked_seconds", "window_rows"), [(False, 0, 100), (True, 0, 1000), (True, 0.1, 100)]
 )
-def test_a_window_holds_a_tenth_of_a_second_but_slow_frames_do_not_shrink(takes_frames, blocked_seconds, window_rows):
+def test_a_window_holds_a_tenth_of_a_second_and_for_slow_frames_a_second(takes_frames, blocked_seconds, window_rows):
     pace, credits = Pace(0, [1], takes_frames), []
     for _ in range(100):
         pace.measure(100, 0.1, blocked_seconds)
         credits.append(pace.credit(1, 100, 0))
-    assert [credit for credit in credits if credit][-1].window_rows == pytest.approx(window_rows, abs=1)
+    assert [credit for credit in credits if credit][-1].window_rows == pytest.approx(window_rows, rel=0.02)
 
 
 class Clock(Bolt):
@@ -147,3 +148,26 @@ def test_the_batch_hint_follows_each_receivers_share():
     assert gate.batch_rows() == 500
     gate.spend(10_000, {executor: m.Parcel(1, [], 1000, 0) for executor in range(10)})
     assert gate.batch_rows() == pytest.approx(5000, rel=0.01)
+
+
+def test_after_an_abandoned_checkpoint_the_next_waits_for_the_stuck_executor():
+    class Effects(list):
+        broadcast = list.append
+
+        def stuck(self, laggards, seconds, abandoned):
+            self.append(laggards)
+
+    effects = Effects()
+    lifecycle = Lifecycle(Placement(plan_of()), effects, restored_epoch=0)
+    for report, now in [
+        (m.Prepared(0), 0),
+        (m.Prepared(1), 0),
+        (None, 1),
+        (m.Saved(1, 1, [], []), 2),
+        (None, 11),
+        (None, 99),
+    ]:
+        lifecycle.hear(report, now) if report else lifecycle.advance(now)
+    assert effects == [m.Begin(True), m.Checkpoint(1), [0], m.Abandon(1)]
+    lifecycle.hear(m.Responsive(0), 100)
+    assert effects[-1] == m.Checkpoint(2)

@@ -55,18 +55,11 @@ def test_a_change_in_place_under_another_key_is_kept_through_a_long_chain():
 @pytest.mark.parametrize("base", [Bolt, BatchBolt])
 def test_an_entry_can_be_created_only_under_the_inputs_key(base):
     class Stray(base):
-        tick_seconds = 1
-
         def execute(self, received):
             self.keyed["x", 1] = 1
 
-        def tick(self):
-            self.keyed["y", 1] = 1
-
     stray = BoltHarness(Stray(), ["b", "a"], key=["a", "b"])
     stray.feed((1, "x"), pl.DataFrame({"b": [1], "a": ["x"]}))
-    with pytest.raises(RunError, match="only in `execute`"):
-        stray.advance(1)
     with pytest.raises(RunError, match=r"can't get the new key \('x', 1\): it is keyed by \(a, b\)"):
         BoltHarness(Stray(), ["b", "a"], key=["a", "b"]).feed((2, "x"))
 

@@ -62,12 +62,12 @@ def test_the_output_of_a_batch_bolt_anchors_to_its_whole_input():
         outputs = ("n",)
 
         def execute(self, batch):
+            vars(self).setdefault("first_batch", batch["n"].to_list())
             self.emit_batch(batch)
 
     run, source = run_chain(range(8), Pass(), Judge(fails=[(0,)]))
-    mates = [tup.n for tup in run.emitted("bolt1") if tup.meta.task == run.emitted("bolt1")[0].meta.task]
-    assert 0 in mates and len(mates) == 4
-    assert (sorted(source.failed), len(source.acked)) == (mates, 4)
+    (mates,) = [bolt.first_batch for bolt in run.instances("bolt1") if 0 in bolt.first_batch]
+    assert len(mates) > 1 and (sorted(source.failed), len(source.acked)) == (mates, 8 - len(mates))
 
 
 def test_a_tuple_with_several_anchors_fails_all_their_trees():

@@ -21,4 +21,5 @@ class Dedupe(Relay):
         key = self._key_of[tup.meta[:2]](tup)
         if key not in self.keyed:
             self.keyed[key] = True
-            self.emit(*tup)
+            # A replay would be dropped as a repeat. Unanchored, a tuple that fails downstream is dead-lettered instead.
+            self.emit(*tup, anchors=())

@@ -53,8 +53,11 @@ class Join(Bolt):
         self._key_of = key_getters(self, inputs)
         self._left = left.source, left.stream
         self._right_positions = [index for index, name in enumerate(right.fields) if name not in right.keys]
-        right_fields = [right.fields[index] for index in self._right_positions]
-        fields = (*left.fields, *(name + "_right" * (name in left.fields) for name in right_fields))
+        fields = left.types | {
+            name + "_right" * (name in left.fields): kind
+            for name, kind in right.types.items()
+            if name not in right.keys
+        }
         self.outputs = {"default": fields, "late": {"side": str, "values": object}}
         if self._time_fields:
             if left.source == right.source and len(set(self._time_fields)) > 1:

@@ -25,7 +25,9 @@ class AllEnded(NamedTuple):
 
 
 class Inbox:
-    def __init__(self, senders: Iterable[int]) -> None:
+    def __init__(self, senders: Iterable[int], aligns: bool = True) -> None:
+        """A run that is never restored needs no exact cut, so without `aligns` barriers are only counted."""
+        self._aligns = aligns
         self._queues: dict[int, deque[Parcel | Barrier | End]] = {sender: deque() for sender in senders}
         self._ready: dict[int, None] = {}
         """The senders whose queues can be read, in turn."""
@@ -64,7 +66,7 @@ class Inbox:
         return bool(self._queues[sender])
 
     def _offer(self, sender: int) -> None:
-        if self._queues[sender] and sender not in self._waiting:
+        if self._queues[sender] and not (self._aligns and sender in self._waiting):
             self._ready[sender] = None
 
     def _read(self, sender: int, most_rows: int) -> Work | Aligned | AllEnded | None:

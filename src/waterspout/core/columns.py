@@ -32,6 +32,34 @@ def rows_to_frame(rows: Sequence[Sequence[Any]], types: Mapping[str, Any]) -> pl
     )
 
 
+class FrameBuilder:
+    """`rows_to_frame` for one stream. A column that holds only None gets the type that it last had."""
+
+    def __init__(self, types: Mapping[str, Any]) -> None:
+        self._types = types
+        self._last_types: dict[str, Any] = {}
+
+    def __call__(self, rows: Sequence[Sequence[Any]]) -> pl.DataFrame:
+        frame = rows_to_frame(rows, self._types)
+        for name, kind in zip(frame.columns, frame.dtypes, strict=True):
+            if kind != pl.Null:
+                self._last_types[name] = kind
+            elif name in self._last_types:
+                frame = frame.with_columns(frame.get_column(name).cast(self._last_types[name]))
+        return frame
+
+
+def reduce_objects(frame: pl.DataFrame) -> Any:
+    """How to pickle a frame that has columns of Python objects, which Polars refuses to."""
+    if pl.Object not in frame.dtypes:
+        return NotImplemented
+    return _frame_of, ([(column.name, column.to_list()) if column.dtype == pl.Object else column for column in frame],)
+
+
+def _frame_of(columns: list[Any]) -> pl.DataFrame:
+    return pl.DataFrame([pl.Series(one[0], one[1], dtype=pl.Object) if type(one) is tuple else one for one in columns])
+
+
 def conform(frame: pl.DataFrame, types: Mapping[str, Any]) -> pl.DataFrame:
     """The frame with its columns in declared order, and cast to the declared types where that loses nothing."""
     if frame.columns != list(types):

@@ -17,8 +17,11 @@ _MOST_ROWS = 4_000_000
 _GROWTH = 16
 # Until a bolt is measured it may take seconds for each tuple, and queued tuples must not time out.
 _FIRST_ROWS = 8
-# A call on a frame may cost much the same whatever its size. Ever smaller frames would only make that worse.
-_LEAST_FRAME_ROWS = 8192
+_FIRST_FRAME_ROWS = 4096
+# A call on a frame may cost much the same whatever its size, and ever smaller frames would only make that worse.
+# So frames may queue for longer: up to this many rows in this many seconds, or a few times the cost of a tiny call.
+_FRAME_ROWS, _FRAME_SECONDS = 8192, 1.0
+_TINY_CALL_ROWS = 4
 
 
 @dataclass
@@ -27,6 +30,8 @@ class Window:
 
     rows: int
     size_bytes: int
+    hint_rows: int = 0
+    """Stands in for `rows` in sizing frames, until the receiver has been measured."""
     rows_in_flight: int = 0
     bytes_in_flight: int = 0
     recent_rows: float = 1.0
@@ -34,7 +39,7 @@ class Window:
 
     @classmethod
     def initial(cls, senders: int, takes_frames: bool) -> "Window":
-        return cls(_LEAST_FRAME_ROWS if takes_frames else _FIRST_ROWS, max(2**18, QUEUED_BYTES // senders))
+        return cls(_FIRST_ROWS, max(2**18, QUEUED_BYTES // senders), _FIRST_FRAME_ROWS * takes_frames)
 
     @property
     def overdrawn(self) -> bool:
@@ -46,7 +51,7 @@ class Window:
 
     def refund(self, credit: Credit) -> None:
         self.spend(-credit.rows, -credit.size_bytes)
-        self.rows = credit.window_rows
+        self.rows, self.hint_rows = credit.window_rows, 0
 
 
 class Pace:
@@ -57,10 +62,12 @@ class Pace:
         self._takes_frames = takes_frames
         # Here "in flight" is what has been processed but not yet credited.
         self._windows = {sender: Window.initial(len(senders), takes_frames) for sender in senders}
-        self._rows = self._seconds = self._blocked_seconds = 0.0
+        self._rows = self._seconds = self._blocked_seconds = self._tiny_call_seconds = 0.0
 
     def measure(self, rows: int, seconds: float, blocked_seconds: float) -> None:
         """`seconds` includes the time blocked by subscribers, so a slow bolt shrinks every window upstream."""
+        if rows <= _TINY_CALL_ROWS:
+            self._tiny_call_seconds = seconds - blocked_seconds
         fade = QUEUED_WORK_SECONDS / (QUEUED_WORK_SECONDS + seconds) * 0.9
         self._rows = self._rows * fade + rows
         self._seconds = self._seconds * fade + seconds
@@ -70,14 +77,19 @@ class Pace:
         """How many rows take about this long."""
         return self._rows_in(seconds, self._seconds) if self._rows else 1
 
+    def window_rows(self, senders: int = 1) -> int:
+        """How many rows each of this many senders may have in flight."""
+        rows = self.rows_in(QUEUED_WORK_SECONDS) // senders
+        if self._takes_frames:
+            worthwhile = max(min(_FRAME_ROWS, self.rows_in(_FRAME_SECONDS)), self.rows_in(4 * self._tiny_call_seconds))
+            rows = max(rows, min(worthwhile, self._rows_in(QUEUED_WORK_SECONDS, self._blocked_seconds)))
+        return rows
+
     def credit(self, sender: int, rows: int, size_bytes: int) -> Credit | None:
         """Notes a processed parcel. Credits are held back until they amount to something."""
         window = self._windows[sender]
         window.spend(rows, size_bytes)
-        wanted = self.rows_in(QUEUED_WORK_SECONDS) // len(self._windows)
-        if self._takes_frames:
-            wanted = max(wanted, min(_LEAST_FRAME_ROWS, self._rows_in(QUEUED_WORK_SECONDS, self._blocked_seconds)))
-        wanted = max(2, min(wanted, window.rows * _GROWTH))
+        wanted = max(2, min(self.window_rows(len(self._windows)), max(window.rows, rows) * _GROWTH))
         small = window.rows_in_flight * 4 < window.rows and window.bytes_in_flight * 4 < window.size_bytes
         if small and window.rows / 2 <= wanted <= window.rows * 2:
             return None

@@ -22,6 +22,12 @@ def key_groups(hashes: Hashes) -> NDArray[np.int64]:
     return (hashes >> np.uint64(keys.GROUP_SHIFT)).view(np.int64)
 
 
+def distinct_keys(frame: pl.DataFrame, fields: Sequence[str]) -> set[Any]:
+    columns = [frame.get_column(field) for field in fields]
+    values = [map(_as_key, column.to_list()) if column.dtype.is_nested() else column.to_list() for column in columns]
+    return set(values[0] if len(fields) == 1 else zip(*values, strict=True))
+
+
 def _column_hashes(column: pl.Series) -> Hashes:
     kind = column.dtype
     if kind in (pl.Categorical, pl.Enum):

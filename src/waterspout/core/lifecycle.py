@@ -16,7 +16,7 @@ from waterspout.core import messages as m
 from waterspout.core.placement import Placement
 
 STUCK_SECONDS = 10.0
-_DRAIN_PAUSE_SECONDS = 0.05
+_DRAIN_PAUSE_SECONDS = 0.02
 
 
 class Phase(Enum):
@@ -67,6 +67,8 @@ class Lifecycle:
         self._epoch = restored_epoch
         self._saved: list[m.Saved] = []
         self._laggards: set[int] = set()
+        self._stalled: set[int] = set()
+        """The laggards of an abandoned checkpoint, until each is heard from. A new barrier would only block others."""
         self._started_in = self.phase
         self._started_at = 0.0
         self._patience_seconds = STUCK_SECONDS
@@ -103,7 +105,10 @@ class Lifecycle:
             self._switched[report.executor] = report.active
         elif isinstance(report, m.DeadLettered):
             self._effects.keep_dead_letters(report.dead_letters)
+        elif isinstance(report, m.Responsive):
+            self._hear_from(report.executor, now)
         elif isinstance(report, m.Saved):
+            self._hear_from(report.executor, now)
             self._saved.append(report)
             if report.epoch == self._epoch and report.executor in self._laggards:
                 self._laggards.remove(report.executor)
@@ -133,6 +138,12 @@ class Lifecycle:
         if now >= self.due_at:
             self._give_up_waiting(now) if self._laggards else self._start_checkpoint(now)
 
+    def _hear_from(self, executor: int, now: float) -> None:
+        if executor in self._stalled:
+            self._stalled.remove(executor)
+            if not self._stalled and self.phase is Phase.RUNNING:
+                self.due_at = now
+
     def _enter(self, phase: Phase, due_at: float) -> None:
         assert phase in _NEXT[self.phase], f"{self.phase} can't lead to {phase}"
         self.phase = phase
@@ -152,17 +163,21 @@ class Lifecycle:
         self._effects.store(self._epoch, saved, seconds)
         self._effects.broadcast(m.Commit(self._epoch))
         self._patience_seconds = max(STUCK_SECONDS, 2 * seconds)
+        spouts_wait = any(report.untold_ids for report in saved if report.epoch == self._epoch)
         if self.phase is not self._started_in:
             self.due_at = now
         elif self.phase is Phase.RUNNING:
             self.due_at = max(self._started_at + self._interval_seconds, now + self._interval_seconds / 2)
+        elif self.phase is Phase.ENDING and spouts_wait:
+            # An `ack` that this checkpoint releases may emit more.
+            self.due_at = now + _DRAIN_PAUSE_SECONDS
         elif self.phase is Phase.ENDING:
             self._enter(Phase.FINISHING, inf)
             self._effects.broadcast(m.Finish())
         elif self.phase is Phase.SEALING:
             self.reached_end = True
             self._close()
-        elif now < self._drain_until and any(report.untold_ids for report in saved if report.epoch == self._epoch):
+        elif now < self._drain_until and spouts_wait:
             self.due_at = now + _DRAIN_PAUSE_SECONDS
         else:
             self._close()
@@ -175,8 +190,8 @@ class Lifecycle:
         self._patience_seconds *= 2
         self.due_at = now + self._patience_seconds
         if abandons:
+            self._stalled, self.due_at = self._laggards, inf
             self._abandon()
-            self.due_at = now + self._interval_seconds
 
     def _abandon(self) -> None:
         self._laggards = set()

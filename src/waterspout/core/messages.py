@@ -145,6 +145,12 @@ class DeadLettered(Struct):
     dead_letters: list[bytes]
 
 
+class Responsive(Struct):
+    """The executor has seen an `Abandon`, so it is no longer inside the hook that held the checkpoint up."""
+
+    executor: int
+
+
 class Exhausted(Struct):
     """Every task of a spout executor is done and has no open tree."""
 
@@ -180,5 +186,5 @@ class Logged(Struct):
     worker: int | None = None
 
 
-Progress: TypeAlias = Prepared | Switched | Saved | DeadLettered | Exhausted | Unwound | Finished | Closed
+Progress: TypeAlias = Prepared | Switched | Saved | DeadLettered | Responsive | Exhausted | Unwound | Finished | Closed
 Report: TypeAlias = Progress | Crashed | Logged

@@ -9,6 +9,7 @@ from waterspout.model.components import Bolt, Component, Spout
 from waterspout.model.errors import TopologyError, suggest
 from waterspout.model.groupings import Grouping, Input
 from waterspout.model.plan import ComponentPlan, Plan, check_count, check_seconds
+from waterspout.model.streams import declared_streams
 
 
 def check_name(what: str, name: object) -> None:
@@ -35,8 +36,10 @@ def check_hooks(name: str, component: Component) -> None:
         raise TopologyError(f"{name!r} ({type(component).__name__}) has no `{hook}` method. Define one.")
     if base is Spout and (inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)):
         raise TopologyError(f"`next_tuple` of {name!r} is async, so nothing would await it. Make it a plain method.")
-    if base is Bolt and (inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method)):
-        raise TopologyError(f"`execute` of {name!r} yields, so it would never run. Call self.emit(...) instead.")
+    for other in vars(base).keys() - {"next_tuple"}:
+        method = getattr(type(component), other, None)
+        if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
+            raise TopologyError(f"`{other}` of {name!r} yields, so it would never run. Call self.emit(...) instead.")
     if isinstance(component.transient, str):
         raise TopologyError(f"`transient` of {name!r} is text. Add a comma: ({component.transient!r},).")
 
@@ -68,7 +71,7 @@ def sources_first(inputs: Mapping[str, Sequence[Input]]) -> list[str]:
         ) from None
 
 
-def resolve_input(bolt: str, edge: Input, source: ComponentPlan, update_streams: Sequence[str]) -> Input:
+def resolve_input(bolt: str, edge: Input, source: ComponentPlan, component: Component) -> Input:
     """The input with its stream's fields filled in."""
     if not source.streams:
         raise TopologyError(
@@ -84,7 +87,8 @@ def resolve_input(bolt: str, edge: Input, source: ComponentPlan, update_streams:
     for key in edge.keys:
         if key not in fields:
             raise TopologyError(f"{bolt!r} groups by {key!r}, no field of {source.name!r}. {suggest(key, fields)}")
-    return replace(edge, fields=fields, carries_updates=edge.stream in update_streams)
+    types = declared_streams(source.name, component.outputs)[edge.stream]
+    return replace(edge, fields=fields, types=types, carries_updates=edge.stream in component.emits_updates)
 
 
 def check_has_input(name: str, inputs: Sequence[Input], components: Iterable[str]) -> None:

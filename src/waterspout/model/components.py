@@ -112,8 +112,8 @@ class Spout(Component):
     def next_tuple(self) -> Iterator[Any] | None:
         """Emit what there is. It is called again and again until `done`, and may block, loop or be a generator.
 
-        Checkpoints fall between calls and at each `yield`, and anywhere if `self.state` is never touched.
-        A yielded tuple, frame or single value is emitted.
+        Checkpoints fall between calls and at each `yield`, and anywhere if `self.state` is never touched. So update
+        the position before a `yield`, not after it. A yielded tuple, frame or single value is emitted.
         """
         raise NotImplementedError
 
@@ -183,7 +183,7 @@ class Bolt(Component):
     def keyed(self) -> MutableMapping[Any, Any]:
         """On a fields-grouped bolt, a mapping by grouping key: the value, or a tuple in grouping order.
 
-        Entries follow their keys when the task count changes, so only `execute` may create one, under its input's key.
+        Entries follow their keys when the task count changes, so one may be created only under an input's key.
         """
         keyed: MutableMapping[Any, Any] = self._runtime.open_keyed()
         return keyed

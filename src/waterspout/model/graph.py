@@ -105,7 +105,7 @@ class Graph:
         declared = self._declared[name]
         component = declared.component
         inputs = tuple(
-            checks.resolve_input(name, edge, sources[edge.source], self._declared[edge.source].component.emits_updates)
+            checks.resolve_input(name, edge, sources[edge.source], self._declared[edge.source].component)
             for edge in declared.subscriptions.inputs
         )
         if isinstance(component, Bolt):

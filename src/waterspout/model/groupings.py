@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any, Self, TypeAlias
 
 from waterspout.model.errors import TopologyError
-from waterspout.model.streams import DEFAULT_STREAM
+from waterspout.model.streams import DEFAULT_STREAM, FieldTypes
 from waterspout.model.tuples import Tuple
 
 Chooser: TypeAlias = Callable[[Tuple, Sequence[int]], int | Iterable[int]]
@@ -34,6 +34,8 @@ class Input:
     grouping: Grouping
     keys: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
+    types: FieldTypes = field(default_factory=dict, compare=False)
+    """The fields again, each with its declared type or None. It can serve as `outputs`."""
     carries_updates: bool = False
     """The source lists this stream in `emits_updates`."""
 

@@ -29,4 +29,12 @@ def _field_types(component: str, fields: Fields) -> FieldTypes:
         raise TopologyError(f"{component!r} declares a stream without fields. Give it at least one.")
     if len(set(fields)) < len(fields):
         raise TopologyError(f"{component!r} declares a field twice in {tuple(fields)!r}. Rename one.")
-    return dict(fields) if isinstance(fields, Mapping) else dict.fromkeys(fields)
+    if not isinstance(fields, Mapping):
+        return dict.fromkeys(fields)
+    return {name: object if _is_own_class(declared) else declared for name, declared in fields.items()}
+
+
+def _is_own_class(declared: Any) -> bool:
+    """A column can hold such values only as objects."""
+    known = ("builtins", "datetime", "decimal", "polars")
+    return isinstance(declared, type) and declared.__module__.partition(".")[0] not in known

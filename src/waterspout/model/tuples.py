@@ -54,11 +54,15 @@ def tuple_type(fields: tuple[str, ...], meta: Meta, *, holdable: bool = False) -
     """The class of one task's tuples on one stream. A holdable tuple has room for the ticket that acks it."""
     # A named tuple's accessors are written in C and work on any tuple.
     accessors = namedtuple("accessors", [f"f{index}" for index in range(len(fields))])  # type: ignore[misc]
-    members = {name: getattr(accessors, f"f{index}") for index, name in enumerate(fields) if name[0] != "_"}
+    members = {name: getattr(accessors, f"f{index}") for index, name in enumerate(fields) if _may_be_attribute(name)}
     members |= {"meta": meta, "_fields": fields}
     if not holdable:
         members["__slots__"] = ()
     return type("Tuple", (Tuple,), members)
+
+
+def _may_be_attribute(name: str) -> bool:
+    return not (name.startswith("__") or name in vars(Tuple) or name == "_hold")
 
 
 def _rebuild(fields: tuple[str, ...], meta: tuple[str, str, int], values: tuple[Any, ...]) -> Tuple:

@@ -1,6 +1,6 @@
 """Runs bolt tasks: feeds them their parcels in slices of a few milliseconds, between ticks, commits and barriers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from inspect import iscoroutinefunction
 from itertools import chain, groupby
@@ -14,7 +14,6 @@ from waterspout.core.flow import Pace
 from waterspout.core.watermarks import Watermarks
 from waterspout.model.checks import time_field
 from waterspout.model.components import Bolt
-from waterspout.model.streams import declared_streams
 from waterspout.model.tuples import Meta, tuple_type
 from waterspout.runtime.bolt_task import BoltTask
 from waterspout.runtime.executor import Executor
@@ -34,15 +33,11 @@ class BoltExecutor(Executor[BoltTask]):
         super().__init__(*arguments)
         senders = [seat.executor for seat in self.placement.senders(self.plan.name)]
         self._takes_frames = self.plan.kind == "batch bolt"
-        self._inbox = Inbox(senders)
+        self._inbox = Inbox(senders, aligns=self.origin.storage is not None)
         self._pace = Pace(self.id, senders, self._takes_frames)
         self._watermarks = Watermarks((), 0, 0)
-        self._types = {
-            (edge.source, edge.stream): declared_streams(edge.source, self.program.components[edge.source].outputs)[
-                edge.stream
-            ]
-            for edge in self.plan.inputs
-        }
+        self._types = {(edge.source, edge.stream): edge.types for edge in self.plan.inputs}
+        self._builders: dict[tuple[str, ...], Callable[[Any], Any]] = {}
         if iscoroutinefunction(getattr(self.program.components[self.plan.name], "execute", None)):
             from waterspout.runtime.async_task import AsyncBoltTask
 
@@ -54,7 +49,7 @@ class BoltExecutor(Executor[BoltTask]):
         self._finished = False
         self._queued_rows = self._queued_bytes = 0
 
-    def post(self, message: m.Message) -> None:
+    def post(self, message: m.Message | None) -> None:
         if isinstance(message, m.Parcel):
             message.received_at = self.host.clock()
             self._queued_rows += message.rows
@@ -77,14 +72,14 @@ class BoltExecutor(Executor[BoltTask]):
             self._inbox.put(self.placement.seat_of[message.source_task].executor, message)
         elif isinstance(message, m.Barrier | m.End):
             self._inbox.put(message.sender, message)
-        elif isinstance(message, m.Abandon):
-            self._inbox.abandon(message.epoch)
         elif isinstance(message, m.Wake):
             self._woken.add(message.task)
         else:
             super()._receive(message)
             if isinstance(message, m.Begin):
                 self._begin()
+            elif isinstance(message, m.Abandon):
+                self._inbox.abandon(message.epoch)
 
     def _begin(self) -> None:
         now = self.host.clock()
@@ -122,7 +117,7 @@ class BoltExecutor(Executor[BoltTask]):
         return min(*self._tick_at.values(), self._watermarks.next_idle_at) - self.host.clock()
 
     def _take_from_inbox(self) -> None:
-        step = self._inbox.take(min(_MOST_JOINED_ROWS, self._pace.rows_in(10 * _SLICE_SECONDS)))
+        step = self._inbox.take(min(_MOST_JOINED_ROWS, self._pace.window_rows() // 2))
         if isinstance(step, Work):
             self._slices = self._execute(step)
         elif isinstance(step, Aligned):
@@ -231,10 +226,11 @@ class BoltExecutor(Executor[BoltTask]):
     def _as_frame(self, meta: Meta, batches: list[m.Batch]) -> Any:
         import polars
 
-        from waterspout.core.columns import rows_to_frame
+        from waterspout.core.columns import FrameBuilder
 
         if type(batches[0].data) is list:
-            frame = rows_to_frame([row for batch in batches for row in batch.data], self._types[meta[:2]])
+            build = self._builders.setdefault(meta[:2], FrameBuilder(self._types[meta[:2]]))
+            frame = build(_concatenated([batch.data for batch in batches]))
         else:
             # Each subscriber needs an object of its own, to carry `meta` and its ticket.
             frame = polars.concat([batch.data for batch in batches]) if len(batches) > 1 else batches[0].data.clone()

@@ -226,10 +226,13 @@ class BoltTask(Task[Bolt, BoltOutbox]):
         current = self.current
         if (key_of := self._key_getters.get(type(current))) and key_of(current) == key:
             return
+        # Tuples that were held or buffered are counted later, and all that we can check then is the key's task.
+        if (current is None or not self.component.auto_ack) and key_group(key) in self.context.key_groups:
+            return
         if current is None or (edge := self._key_edges.get(current.meta[:2])) is None:
             raise WaterspoutError(
-                f"self.keyed can get a new key such as {key!r:.100} only in `execute`, for a fields-grouped input. "
-                "For anything else use self.state."
+                f"self.keyed can't get the new key {key!r:.100}, which is no key of a fields-grouped input of this "
+                "task. For anything else use self.state."
             )
         if isinstance(current, Tuple):
             own_key = self._key_getters.setdefault(type(current), edge.key_getter())(current)
@@ -239,8 +242,9 @@ class BoltTask(Task[Bolt, BoltOutbox]):
             expected = f"this tuple's is {own_key!r:.100}"
         else:
             if self._batch_keys[0] is not current:
-                keys = current.select(edge.keys)
-                self._batch_keys = current, set(keys.to_series() if len(edge.keys) == 1 else keys.iter_rows())
+                from waterspout.core.key_columns import distinct_keys
+
+                self._batch_keys = current, distinct_keys(current, edge.keys)
             if key in self._batch_keys[1]:
                 return
             expected = "this batch has no such key"

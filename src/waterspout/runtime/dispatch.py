@@ -18,7 +18,6 @@ from waterspout.model.checks import time_field
 from waterspout.model.components import BatchBolt, Bolt
 from waterspout.model.groupings import Grouping, Input
 from waterspout.model.plan import Program
-from waterspout.model.streams import FieldTypes
 from waterspout.runtime.stats import TaskStats
 
 
@@ -42,20 +41,19 @@ class Route:
 
 
 class Dispatcher:
-    def __init__(
-        self, placement: Placement, program: Program, streams: dict[str, FieldTypes], task: int, stats: TaskStats
-    ) -> None:
+    def __init__(self, placement: Placement, program: Program, task: int, stats: TaskStats) -> None:
+        source = placement.plan.components[placement.seat_of[task].component]
         self.bytes_per_row = 1
-        self.routes: dict[str, list[Route]] = {stream: [] for stream in streams}
+        self.routes: dict[str, list[Route]] = {stream: [] for stream in source.streams}
         self._placement = placement
-        self._streams = streams
+        self._builders: dict[str, Callable[[Any], Any]] = {}
         self.task = task
         self._stats = stats
-        self._receivers = placement.receivers(placement.seat_of[task].component)
+        self._receivers = placement.receivers(source.name)
         self._times: dict[str | None, float] = {}
         """The newest event time sent to each subscriber, and under None the task's own promise to all."""
         self._told_times: dict[int, float] = {}
-        for bolt, edge in placement.plan.subscribers(placement.seat_of[task].component):
+        for bolt, edge in placement.plan.subscribers(source.name):
             self.routes[edge.stream].append(self._route(program, bolt.name, edge))
 
     def direct_tasks(self, stream: str) -> set[int]:
@@ -107,9 +105,9 @@ class Dispatcher:
             self._note_newest_time(route, route.time_field, data)
         if route.combine is not None:
             if type(data) is list:
-                from waterspout.core.columns import rows_to_frame
+                from waterspout.core.columns import FrameBuilder
 
-                data = rows_to_frame(data, self._streams[stream])
+                data = self._builders.setdefault(stream, FrameBuilder(route.edge.types))(data)
                 anchors = None if anchors is None else [joined(anchors)]
             if not len(data := route.combine(data)):
                 return ()

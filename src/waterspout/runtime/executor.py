@@ -62,8 +62,8 @@ class Executor(Generic[T]):
     def has_mail(self) -> bool:
         return not self._mailbox.empty()
 
-    def post(self, message: m.Message) -> None:
-        """Any thread may call this, and it never blocks."""
+    def post(self, message: m.Message | None) -> None:
+        """Any thread may call this, and it never blocks. None only wakes the executor."""
         if isinstance(message, m.Credit):
             self.gate.refund(message)
             return
@@ -151,6 +151,8 @@ class Executor(Generic[T]):
         elif isinstance(message, m.Commit):
             for task in self.tasks.values():
                 task.commit(message.epoch)
+        elif isinstance(message, m.Abandon):
+            self.host.report(m.Responsive(self.id))
         elif isinstance(message, m.Close):
             while self._open_tasks:
                 self._close(self._open_tasks.pop(0))
@@ -158,6 +160,7 @@ class Executor(Generic[T]):
             self.host.report(m.Closed(self.id))
 
     def _close(self, task: T) -> None:
+        task.stop_emitting()
         task.call_for_good(self.last_hook, getattr(task.component, self.last_hook))
 
     def _pass_barrier(self, epoch: int, saved: m.Saved) -> None:

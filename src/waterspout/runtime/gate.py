@@ -29,10 +29,11 @@ class Gate:
             self._enforcing = enforcing and self._host.waits_for_credit
             self._changed.notify_all()
 
-    def batch_rows(self, bytes_per_row: int = 1) -> int:
+    def batch_rows(self, bytes_per_row: int = 1, *, in_frames: bool = False) -> int:
         """How many emitted rows half fill the tightest window, so that one batch is made while another is processed."""
         pressures = (
-            window.recent_rows / max(1, min(window.rows, window.size_bytes // bytes_per_row))
+            window.recent_rows
+            / max(1, min(in_frames * window.hint_rows or window.rows, window.size_bytes // bytes_per_row))
             for window in self._windows.values()
         )
         rows = self._recent_rows / max(max(pressures, default=0), 1e-9) / 2

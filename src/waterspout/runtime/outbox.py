@@ -62,13 +62,13 @@ class Outbox:
 
     def add(self, stream: str, to: int | None, values: tuple[Any, ...], anchor: Any) -> None:
         """Appends a row to any stream. The anchor of an untracked row is None."""
-        if stream != self._stream or to != self._to or (anchor is None) is self.tracked:
-            with self.lock:
+        with self.lock:
+            if stream != self._stream or to != self._to or (anchor is None) is self.tracked:
                 self._seal()
                 self._stream, self._to, self.tracked = stream, to, anchor is not None
-        if anchor is not None:
-            self.anchors.append(anchor)
-        self.rows.append(values)
+            if anchor is not None:
+                self.anchors.append(anchor)
+            self.rows.append(values)
         if len(self.rows) + self._sealed_rows >= self.limit:
             self.spill()
 

@@ -41,6 +41,10 @@ class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         if _is_app_definition(obj) and _lookup(obj.__qualname__) is obj:
             return app_definition, (obj.__qualname__,)
+        if type(obj).__module__ == "polars.dataframe.frame":
+            from waterspout.core.columns import reduce_objects
+
+            return reduce_objects(obj)
         return super().reducer_override(obj)
 
 

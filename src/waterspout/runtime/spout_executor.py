@@ -4,7 +4,9 @@ A spout may stay inside `next_tuple` for minutes. So `post` notes commands as th
 from another thread those that can't wait.
 """
 
+import sys
 import threading
+from collections import deque
 from contextlib import ExitStack
 from math import inf
 from typing import Any
@@ -17,8 +19,10 @@ from waterspout.runtime.spout_task import SpoutTask
 _LEAST_IDLE_SECONDS = 0.0003
 _MOST_IDLE_SECONDS = 0.025
 _LONG_HOOK_SECONDS = 0.1
+_CLOSE_GRACE_SECONDS = 0.5
 _PAUSE_GRACE_SECONDS = 1.0
-_CLOSE_GRACE_SECONDS = 2.0
+# Pausing a spout with state inside `emit` holds up checkpoints too, so it is the last resort.
+_STATEFUL_PAUSE_GRACE_SECONDS = 5.0
 
 
 class SpoutExecutor(Executor[SpoutTask]):
@@ -29,15 +33,19 @@ class SpoutExecutor(Executor[SpoutTask]):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._asked_epoch = self._abandoned_epoch = self._passed_epoch = 0
-        self._asked_at = self._halt_at = self._unwind_at = self._pause_at = self._leave_at = inf
+        self._asked_at = self._halt_at = self._give_up_at = self._pause_at = self._leave_at = inf
         self._wanted_active = self._active = False
-        self._finishing = self._reported_exhausted = self._parked = False
+        self._finishing = self._reported_exhausted = self._parked = self._is_given_up = False
+        self._tallies: deque[m.Tally] = deque()
         self._in_burst = False
         self._burst_lock = threading.Lock()
         """`watch` holds it to keep the executor's thread from going on after `next_tuple`."""
 
-    def post(self, message: m.Message) -> None:
-        if not isinstance(message, m.Credit):
+    def post(self, message: m.Message | None) -> None:
+        if isinstance(message, m.Tally):
+            self._tallies.append(message)
+            message = None
+        elif message is not None and not isinstance(message, m.Credit):
             self._note(message, self.host.clock())
         super().post(message)
         if (task := self.task) and not isinstance(message, m.Credit):
@@ -59,16 +67,15 @@ class SpoutExecutor(Executor[SpoutTask]):
             self._abandoned_epoch = message.epoch
         elif isinstance(message, m.Begin | m.Activate):
             self._wanted_active = message.active and self._halt_at == inf
-            self._pause_at = inf if message.active else now + _PAUSE_GRACE_SECONDS
+            self._pause_at = inf if message.active else now
         elif isinstance(message, m.Halt):
-            self._wanted_active, self._halt_at, self._unwind_at = False, now, now + message.grace_seconds
+            self._wanted_active, self._pause_at = False, inf
+            self._halt_at, self._give_up_at = now, now + message.grace_seconds
         elif isinstance(message, m.Close):
             self._leave_at = now + _CLOSE_GRACE_SECONDS
 
     def _receive(self, message: m.Message) -> None:
-        if isinstance(message, m.Tally):
-            self.tasks[message.spout_task].outbox.apply(message)
-        elif isinstance(message, m.Wake):
+        if isinstance(message, m.Wake):
             self.tasks[message.task].due_at = -inf
         elif isinstance(message, m.Activate):
             self._switch()
@@ -85,6 +92,7 @@ class SpoutExecutor(Executor[SpoutTask]):
 
     def _advance(self) -> float:
         self._switch()
+        self._apply_tallies()
         for task in self.tasks.values():
             task.tell_outcomes()
         if epoch := self._due_epoch():
@@ -98,6 +106,11 @@ class SpoutExecutor(Executor[SpoutTask]):
                 self._finishing = False
                 self._end()
         return due_at - self.host.clock()
+
+    def _apply_tallies(self) -> None:
+        for _ in range(len(self._tallies)):
+            tally = self._tallies.popleft()
+            self.tasks[tally.spout_task].outbox.apply(tally)
 
     def _run(self, task: SpoutTask) -> float:
         """Gives a task its turn, and returns when it wants the next."""
@@ -148,29 +161,37 @@ class SpoutExecutor(Executor[SpoutTask]):
         tasks = self.tasks.values()
         for task in tasks:
             task.outbox.flush()
-        untold_ids = 0 if self._in_burst else sum(task.untold() for task in tasks)
+        untold_ids = 0 if self._is_given_up else sum(task.untold() for task in tasks)
         self._pass_barrier(epoch, m.Saved(self.id, epoch, [], [], untold_ids, any(task.starts_over for task in tasks)))
 
     def _snapshot(self, task: SpoutTask, epoch: int) -> Any:
         return task.snapshot(epoch) if self._in_burst else super()._snapshot(task, epoch)
 
     def _act_in_mid_hook(self, now: float) -> None:
-        # The flush comes first: a spout that touches its state after this check has emitted nothing before the barrier
-        # that the state would have to account for.
+        self._apply_tallies()
+        # The flush comes first: a spout that touches its state after the check below has emitted nothing before the
+        # barrier that the state would have to account for.
         for task in self.tasks.values():
             task.outbox.flush()
+            task.collect_outcomes()
+            task.check_backlog()
         anywhere = all(task.takes_barriers_anywhere for task in self.tasks.values())
         if anywhere and now >= self._halt_at + _LONG_HOOK_SECONDS:
             self.gate.unwind(True)
-        elif now >= self._unwind_at:
-            self._unwind_at, self._abandoned_epoch = inf, 2**62
-            self.gate.unwind(True)
-            self.host.report(m.Unwound(self.id))
-        if anywhere and self._parked != (parked := now >= self._pause_at):
+        if now >= self._give_up_at and not self._is_given_up:
+            self._is_given_up = True
+            if not anywhere:
+                self._passed_epoch = sys.maxsize
+                self.gate.unwind(True)
+                self.host.report(m.Unwound(self.id))
+        pause_at = self._pause_at + (_PAUSE_GRACE_SECONDS if anywhere else _STATEFUL_PAUSE_GRACE_SECONDS)
+        if self._parked != (parked := now >= pause_at):
             self._parked = parked
             self.gate.park(parked)
             self.host.report(m.Switched(self.id, not parked))
-        if anywhere and (epoch := self._due_epoch()) and now >= self._asked_at + _LONG_HOOK_SECONDS:
+        # The last barrier waits for the hook, which may be about to emit what it has already taken from its source.
+        may_interrupt = anywhere and (self._halt_at == inf or self._is_given_up)
+        if may_interrupt and (epoch := self._due_epoch()) and now >= self._asked_at + _LONG_HOOK_SECONDS:
             with ExitStack() as locks:
                 for task in self.tasks.values():
                     locks.enter_context(task.outbox.lock)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from math import inf
-from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from waterspout.core.messages import Tally
 from waterspout.model.components import Spout, Transactional
+from waterspout.model.errors import WaterspoutError
 from waterspout.model.streams import DEFAULT_STREAM
 from waterspout.runtime.dispatch import Run
 from waterspout.runtime.keeper import Inheritance
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from waterspout.runtime.executor import Executor
 
 _BURST_EMITS = 4096
+_MOST_EMPTY_CALLS = 64
+_RETRY_SECONDS = 0.00005
+_MOST_UNTOLD_IDS = 10_000_000
 
 
 class SpoutOutbox(Outbox):
@@ -75,9 +78,9 @@ class SpoutTask(Task[Spout, SpoutOutbox]):
         self.emit = self._compile_emit()
         if type(self.component).emit is Spout.emit:
             vars(self.component)["emit"] = self.emit
-        self._generator: Generator[Any, None, None] | None = None
+        self._steps: Iterator[Any] | None = None
         self._to_ack: deque[list[Any]] = deque()
-        self._to_fail: deque[tuple[str, list[Any]]] = deque()
+        self._to_fail: deque[list[Any]] = deque()
         self._uncovered: list[Any] = []
         """Ids whose trees are complete, and whose acks wait for the next barrier's checkpoint."""
         self._covered: dict[int, list[Any]] = {}
@@ -100,7 +103,8 @@ class SpoutTask(Task[Spout, SpoutOutbox]):
 
     def untold(self) -> int:
         """How many ids have yet to hear `ack` or `fail`."""
-        return self.outbox.pending() + len(self._uncovered) + sum(map(len, self._covered.values()))
+        closed = (self._uncovered, *self._covered.values(), *self._to_ack, *self._to_fail)
+        return self.outbox.pending() + sum(map(len, closed))
 
     def room(self) -> int:
         most = self.settings.max_pending
@@ -108,24 +112,30 @@ class SpoutTask(Task[Spout, SpoutOutbox]):
 
     def burst(self, room: int) -> bool:
         """Calls `next_tuple` until it has emitted `room` times or is interrupted. Returns False if it had nothing."""
-        outbox, next_tuple = self.outbox, self.component.next_tuple
+        outbox, next_tuple, clock = self.outbox, self.component.next_tuple, self.host.clock
         emits = outbox.emits
         ceiling = emits + room
+        empty_calls, rest_at = 0, inf
         while True:
-            if self._generator is not None:
-                self._resume(self._generator)
-            elif (result := next_tuple()) is not None and isinstance(result, GeneratorType):
-                self._generator = result
+            if self._steps is not None:
+                self._resume(self._steps)
+            elif (result := next_tuple()) is not None and isinstance(result, Iterator):
+                self._steps = result
                 self._resume(result)
-            if outbox.emits == emits:
+            if outbox.emits != emits:
+                emits, empty_calls = outbox.emits, 0
+                if emits >= ceiling or self.interrupted:
+                    return True
+                continue
+            # A call that emits nothing may just have skipped a record, so quick ones get a few more tries.
+            rest_at = rest_at if empty_calls else clock() + _RETRY_SECONDS
+            empty_calls += 1
+            if self.interrupted or empty_calls > _MOST_EMPTY_CALLS or clock() > rest_at:
                 return False
-            emits = outbox.emits
-            if emits >= ceiling or self.interrupted:
-                return True
 
     def stop_generator(self) -> None:
-        if self._generator is not None:
-            self._generator.close()
+        if isinstance(self._steps, Generator):
+            self._steps.close()
 
     def done(self) -> None:
         self.is_done = self.interrupted = True
@@ -136,29 +146,42 @@ class SpoutTask(Task[Spout, SpoutOutbox]):
         self.interrupted = True
         self._emit_frame(frame, id, stream, to)
 
-    def tell_outcomes(self) -> None:
-        """Calls `ack` and `fail` for the trees that have closed."""
+    def collect_outcomes(self) -> None:
+        """Closes the trees that are complete or overdue."""
         outbox, now = self.outbox, self.host.clock()
-        if outbox.ledger and (outbox.has_news or now >= self.next_timeout_at):
-            with outbox.lock:
-                outbox.has_news = False
-                outcomes = outbox.ledger.collect(now)
-            self._to_ack.append(outcomes.acked)
+        if not (outbox.ledger and (outbox.has_news or now >= self.next_timeout_at)):
+            return
+        with outbox.lock:
+            outbox.has_news = False
+            outcomes = outbox.ledger.collect(now)
+        completed = len(outcomes.acked) + len(outcomes.acked_after_checkpoint)
+        self.stats.acked += completed
+        for seconds in outcomes.latencies:
+            self.stats.sample("complete", seconds, completed // len(outcomes.latencies))
+        if type(self.component).ack is not Spout.ack:
+            self._to_ack += [outcomes.acked] * bool(outcomes.acked)
             self._uncovered += outcomes.acked_after_checkpoint
-            self._to_fail += outcomes.failed
-            completed = len(outcomes.acked) + len(outcomes.acked_after_checkpoint)
-            for seconds in outcomes.latencies:
-                self.stats.sample("complete", seconds, completed // len(outcomes.latencies))
+        self._note_failures(outcomes.failed)
+
+    def check_backlog(self) -> None:
+        if self.untold() > _MOST_UNTOLD_IDS:
+            raise WaterspoutError(
+                f"{_MOST_UNTOLD_IDS:,} ids wait for `ack` or `fail`, which run when `next_tuple` returns or yields."
+            )
+
+    def tell_outcomes(self) -> None:
+        self.collect_outcomes()
         while self._to_ack:
-            ids = self._to_ack.popleft()
-            self.stats.acked += len(ids)
-            self.executor.call(self, "ack", deque, map(self.component.ack, ids), 0)
+            self.executor.call(self, "ack", _tell_each, self.component.ack, self._to_ack.popleft())
         while self._to_fail:
-            reason, ids = self._to_fail.popleft()
+            self.executor.call(self, "fail", _tell_each, self.component.fail, self._to_fail.popleft())
+
+    def _note_failures(self, failures: list[tuple[str, list[Any]]]) -> None:
+        for reason, ids in failures:
             self.stats.failed += len(ids)
             others = f" and {len(ids) - 1:,} more" * (len(ids) > 1)
             self.complain(logging.WARNING, f"Id {ids[0]!r:.100}{others} {reason}")
-            self.executor.call(self, "fail", deque, map(self.component.fail, ids), 0)
+            self._to_fail.append(ids)
 
     def precommit(self, epoch: int) -> None:
         super().precommit(epoch)
@@ -173,22 +196,23 @@ class SpoutTask(Task[Spout, SpoutOutbox]):
     def _in_flight(self) -> dict[str, Any]:
         with self.outbox.lock:
             open_ids = self.outbox.ledger.untold_ids() if self.outbox.ledger else []
+        open_ids += [id for ids in self._to_fail for id in ids]
         complete_ids = [id for ids in (*self._to_ack, *self._covered.values()) for id in ids]
         return {"open_ids": open_ids, "complete_ids": complete_ids}
 
     def _take_up(self, inheritance: Inheritance) -> None:
         self._to_ack.append(list(self._inherited(inheritance, "complete_ids")))
         if open_ids := list(self._inherited(inheritance, "open_ids")):
-            self._to_fail.append(("failed: still open at the restored checkpoint", open_ids))
+            self._note_failures([("failed: still open at the restored checkpoint", open_ids)])
 
     def _emitted_nothing(self, anchor: Any) -> None:
         self.outbox.open_trees([anchor])
 
-    def _resume(self, generator: Generator[Any, None, None]) -> None:
+    def _resume(self, steps: Iterator[Any]) -> None:
         try:
-            value = next(generator)
+            value = next(steps)
         except StopIteration:
-            self._generator = None
+            self._steps = None
             return
         if isinstance(value, tuple):
             self.component.emit(*value)
@@ -224,3 +248,8 @@ class SpoutTask(Task[Spout, SpoutOutbox]):
 
         emit_any.__qualname__ = "Spout.emit"
         return emit
+
+
+def _tell_each(hook: Callable[[Any], None], ids: list[Any]) -> None:
+    for id in ids:
+        hook(id)

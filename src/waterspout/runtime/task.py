@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from dataclasses import astuple, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -55,8 +56,9 @@ class Task(Generic[C, O]):
         self.log.addHandler(_Forwarder(self))
         self.component: C = _own_copy(executor.program.components[self.plan.name])
         self.component._runtime = self
+        self._starts_with_state = bool(vars(self.component).get("_kept_state"))
         self.streams = declared_streams(self.plan.name, self.component.outputs)
-        self.dispatcher = Dispatcher(executor.placement, executor.program, self.streams, task, self.stats)
+        self.dispatcher = Dispatcher(executor.placement, executor.program, task, self.stats)
         self.outbox = self.outbox_type(
             self.host, executor.placement, executor.id, executor.gate, self.dispatcher, self._crash_in_transit
         )
@@ -74,6 +76,7 @@ class Task(Generic[C, O]):
         self._work_at_checkpoint = 0
         self._quiet_until = float("-inf")
         self._unlogged = 0
+        self._is_closing = False
 
     @property
     def touches_state(self) -> bool:
@@ -103,6 +106,9 @@ class Task(Generic[C, O]):
         with self.outbox.lock:
             self.dispatcher.promise(time)
             self.outbox.set_timer()
+
+    def stop_emitting(self) -> None:
+        self.streams, self.outbox.plain_width, self._is_closing = {}, -1, True
 
     def dead_letter(self, value: Any, reason: str, details: str = "") -> None:
         letter = {"time": self.host.wall_clock(), "component": self.plan.name, "task": self.id, "reason": reason}
@@ -149,7 +155,11 @@ class Task(Generic[C, O]):
         if self.keeper is None:
             return TaskRecord
         self._watch_strays()
-        own = {"state": self.component.state if self.touches_state else {}, "event_times": self.dispatcher.times()}
+        own: dict[str, Any] = {
+            "state": self.component.state if self.touches_state else {},
+            "event_times": self.dispatcher.times(),
+        }
+        own["emptied"] = self._starts_with_state and not own["state"]
         transactions = [(astuple(transaction), prepared) for transaction, prepared in self._transactions]
         work = {"transactions": transactions, **self._in_flight()}
         try:
@@ -172,7 +182,8 @@ class Task(Generic[C, O]):
 
     def _restore(self, inherit: Callable[[], Inheritance]) -> None:
         inheritance = inherit()
-        if any(states := [part.get("state", {}) for part in inheritance.parts.values()]):
+        states = [part.get("state", {}) for part in inheritance.parts.values()]
+        if any(states) or any(part.get("emptied") for part in inheritance.parts.values()):
             self.component.state = self.component.rescale_state(states) if inheritance.rescaled else states[0]
         for fields, prepared in self._inherited(inheritance, "transactions"):
             self._transactions.append((replace(Transaction(*fields), incarnation=self.context.incarnation), prepared))
@@ -224,6 +235,8 @@ class Task(Generic[C, O]):
         """An empty frame was emitted with an id or an anchor."""
 
     def _check_emit(self, stream: str, to: int | None, values: tuple[Any, ...] | None = None) -> None:
+        if self._is_closing:
+            raise WaterspoutError("Nobody is left to receive this tuple. A bolt emits its last ones in `finish`.")
         if not self.streams:
             raise WaterspoutError(f"{self.plan.class_name} emits, but declares no outputs. Add: outputs = ('word',).")
         if stream not in self.streams:
@@ -283,7 +296,7 @@ class TaskContext:
         self.restored_epoch = executor.origin.manifest.epoch
         self.key_groups = owned_groups(self.task_index, self.task_count)
         self.now = executor.host.wall_clock
-        self.batch_hint = executor.gate.batch_rows
+        self.batch_hint = partial(executor.gate.batch_rows, in_frames=True)
 
     def tasks_of(self, component: str) -> list[int]:
         if component not in self.components:

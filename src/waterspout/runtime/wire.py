@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from waterspout.model.errors import WaterspoutError
 from waterspout.runtime import pickling
 
 _LENGTH = struct.Struct("<Q")
@@ -41,7 +42,13 @@ def read_messages(connection: socket.socket) -> Iterator[Any]:
                 return
             if len(data) < length:
                 return
-            yield pickle.loads(data)
+            try:
+                message = pickle.loads(data)
+            except Exception as error:
+                raise WaterspoutError(
+                    f"A value that was emitted in another worker can't be unpickled: {error!r}"
+                ) from error
+            yield message
 
 
 def authenticate(connection: socket.socket, secret: bytes, *, accepted: bool) -> None:

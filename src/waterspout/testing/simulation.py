@@ -171,7 +171,8 @@ class Simulation:
         elif not isinstance(report, m.Crashed):
             if isinstance(report, m.Saved):
                 self._barrier_cuts[report.executor, report.epoch] = self._cut
-            self._enqueue(("report", report.executor), lambda: self.lifecycle.hear(report, self._lifecycle_seconds))
+            sender = self._stepping if isinstance(report, m.DeadLettered) else report.executor
+            self._enqueue(("report", sender), lambda: self.lifecycle.hear(report, self._lifecycle_seconds))
 
     def crash(self, report: m.Crashed, error: BaseException) -> None:
         def fail() -> None:

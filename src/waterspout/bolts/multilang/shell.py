@@ -13,7 +13,8 @@ from waterspout import Bolt, Component, Input, Outputs, Spout, Tuple, Waterspout
 from waterspout.bolts.multilang.child import Child, Exited
 
 _LEVELS = {"0": logging.DEBUG, "1": logging.DEBUG, "2": logging.INFO, "3": logging.WARNING, "4": logging.ERROR}
-_TUPLES_PER_HEARTBEAT = 64
+_MOST_STRIDE = 128
+_STRIDE_SECONDS = 0.025
 _MOST_UNACKED = 1_000_000
 
 
@@ -139,7 +140,7 @@ class ShellBolt(_Shell, Bolt):
     """
 
     auto_ack = False
-    transient = ("_unacked",)
+    transient = ("_unacked", "_stride", "_heartbeat_number")
 
     def __init__(
         self,
@@ -157,6 +158,7 @@ class ShellBolt(_Shell, Bolt):
     def prepare(self) -> None:
         self._unacked: dict[str, Tuple] = {}
         self._ids = count(1)
+        self._stride, self._heartbeat_number = 1, 0
         self._start(self.context.wake, {"topology.tick.tuple.freq.secs": self.tick_seconds})
 
     def execute(self, tup: Tuple) -> None:
@@ -164,11 +166,8 @@ class ShellBolt(_Shell, Bolt):
         source, stream, task = tup.meta
         self.child.send({"id": str(number), "comp": source, "stream": stream, "task": task, "tuple": tup})
         self._unacked[str(number)] = tup
-        # Heartbeats double as flow control: the child is never more than two of them behind.
-        if number % _TUPLES_PER_HEARTBEAT == 0:
-            self._heartbeat(leave=1)
-            if len(self._unacked) > _MOST_UNACKED:
-                raise self.child.error(f"has neither acked nor failed over {_MOST_UNACKED:,} tuples")
+        if number >= self._heartbeat_number + self._stride:
+            self._keep_pace(number)
 
     def on_wake(self) -> None:
         while (message := self._poll(0)) is not None:
@@ -199,6 +198,16 @@ class ShellBolt(_Shell, Bolt):
 
     def cleanup(self) -> None:
         self._stop()
+
+    def _keep_pace(self, number: int) -> None:
+        """Heartbeats double as flow control: the child is at most two behind, and they are a short while apart."""
+        started_at = time.monotonic()
+        self._heartbeat(leave=1 if self._heartbeat_number else 0)
+        is_quick = time.monotonic() - started_at < _STRIDE_SECONDS
+        self._stride = min(self._stride + 1, _MOST_STRIDE) if is_quick else max(1, self._stride // 2)
+        self._heartbeat_number = number
+        if len(self._unacked) > _MOST_UNACKED:
+            raise self.child.error(f"has neither acked nor failed over {_MOST_UNACKED:,} tuples")
 
     def _heartbeat(self, leave: int) -> None:
         self._send_system_tuple("__heartbeat", [])
