@@ -5,6 +5,7 @@ namespaces with no route out, so they share this machine's cores and have no rea
 """
 
 import argparse
+import math
 import os
 import signal
 import statistics
@@ -73,7 +74,8 @@ def pauses(cluster: Cluster, scale: float) -> None:
         until = time.time() + (1 if restarts else 10)
         wait_for(lambda: _beats(beats)[-1][0] >= incarnation + restarts and _beats(beats)[-1][1] > until)
         times = [began_at] + [at for _, at in _beats(beats) if at > began_at]
-        rows.append([what, max(later - earlier for earlier, later in pairwise(times))])
+        resumed_at = next((at for one, at in _beats(beats) if one > incarnation), math.nan)
+        rows.append([what, max(later - earlier for earlier, later in pairwise(times)), resumed_at - began_at])
 
     def kill(process: dict[str, Any]) -> None:
         cluster.host(process["node"]).signal(process["pid"])
@@ -103,7 +105,8 @@ def pauses(cluster: Cluster, scale: float) -> None:
             victim.start()
             run.rebalance()
     run.kill()
-    print_table(f"The longest gap between tuples, with {keys:,} keys in self.keyed", ["event", "seconds"], rows)
+    headings = ["event", "longest gap between tuples", "from the event to new workers' first tuple"]
+    print_table(f"Seconds, with {keys:,} keys in self.keyed", headings, rows)
 
 
 def _beats(path: Path) -> list[tuple[int, float]]:

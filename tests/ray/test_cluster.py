@@ -146,7 +146,7 @@ def test_every_connection_needs_tls_and_the_cluster_needs_its_token(cluster, cou
     assert "token" in cluster.head.waterspout("run", *flags, code=1, env={"RAY_AUTH_TOKEN": "mistyped"}).stderr
 
 
-def test_traffic_runs_from_kafka_with_its_dashboard(cluster, cli, tmp_path, monkeypatch):
+def test_traffic_runs_from_kafka_with_its_dashboard(cluster, s3, cli, tmp_path, monkeypatch):
     from tests.servers.kafka import Kafka
 
     def lines(start, stop):
@@ -160,13 +160,13 @@ def test_traffic_runs_from_kafka_with_its_dashboard(cluster, cli, tmp_path, monk
     def counted():
         return [(day["pv"], day["uv"]) for day in json.loads(cli("traffic", "--name", "web", "--json").stdout)["days"]]
 
-    home = {"WATERSPOUT_HOME": str(cluster.shared / "home")}
-    monkeypatch.setenv("WATERSPOUT_HOME", home["WATERSPOUT_HOME"])
+    node = cluster.nodes[0]
+    monkeypatch.setenv("WATERSPOUT_HOME", node.environment["WATERSPOUT_HOME"])
     with running(Kafka, tmp_path, host=SWITCH) as kafka:
         topic = kafka.create_topic(partitions=4)
         kafka.produce(topic, lines(0, 5000))
-        flags = "--name", "web", "--follow", "--detach", "--workers", 2, "--ray", ADDRESS
-        cluster.head.waterspout("traffic", f"kafka://{kafka.address}/{topic}", *flags, env=home)
+        flags = "--name", "web", "--follow", "--detach", "--workers", 3, "--ray", ADDRESS, "--storage", f"s3://{BUCKET}"
+        node.waterspout("traffic", f"kafka://{kafka.address}/{topic}", *flags, env=s3.environment)
         run = control.Run("web")
         wait_for(lambda: counted() == [(5000, 70)])
         worker = run.status()["workers"][0]
@@ -177,7 +177,8 @@ def test_traffic_runs_from_kafka_with_its_dashboard(cluster, cli, tmp_path, monk
 
         ui = cli.start("ui", "--port", 0)
         link, token = ui.until(lambda: re.search(r"(http://\S+)/\?token=(\S+)", ui.stdout + ui.stderr)).groups()
-        assert {"10.77.0.2", "10.77.0.3"} <= set(re.findall(r"[\d.]+", json.dumps(get("/api/topologies/web"))))
+        (summing,) = component(run, "sum")["by_task"]
+        assert get("/api/topologies/web")["workers"][summing["worker"]]["node"] == node.address
         assert '"pv": 9000' in json.dumps(get("/api/traffic/web"))
         run.kill()
     assert counted() == [(9000, 70)]

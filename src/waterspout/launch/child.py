@@ -13,7 +13,7 @@ from io import BufferedReader
 from typing import Any
 
 from waterspout.core.messages import Logged
-from waterspout.launch.processes import is_running
+from waterspout.launch.processes import WORKER_ENVIRONMENT, is_running
 
 _EXIT_SECONDS = 2.0
 _MOST_LINE_BYTES = 2**16
@@ -41,7 +41,7 @@ class Child:
         # In a session of its own it gets no Ctrl-C, which is the coordinator's to handle.
         self._process = subprocess.Popen(
             [sys.executable, "-P", *["-u"] * catches_stdout, "-X", "faulthandler", "-c", _BOOT, "waterspout-worker"],
-            env=os.environ | {"WATERSPOUT_WORKER": boot},
+            env={**WORKER_ENVIRONMENT, **os.environ, "WATERSPOUT_WORKER": boot},
             cwd=cwd,
             stdout=subprocess.PIPE if catches_stdout else None,
             stderr=subprocess.PIPE if catches_stderr else None,
@@ -85,10 +85,12 @@ class Child:
 
     def wait(self) -> None:
         """Gives it a moment to end by itself."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_EXIT_SECONDS)
-        self.kill()
+        # A wait with a timeout polls, which would add up to 50 ms to every run.
+        deadline = threading.Timer(_EXIT_SECONDS, self.kill)
+        deadline.start()
         self._process.wait()
+        deadline.cancel()
+        self.kill()
         for reader in self._readers:
             reader.join(_EXIT_SECONDS)
 

@@ -8,6 +8,9 @@ from contextlib import suppress
 
 _PR_SET_PDEATHSIG = 1
 
+WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+"""Defaults. Importing NumPy would start a spinning thread for each core, and executors are the parallelism here."""
+
 
 def die_with_parent(parent: int) -> None:
     """Has Linux kill this process when the thread that started it ends, even while user code holds the GIL."""

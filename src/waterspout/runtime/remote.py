@@ -3,6 +3,7 @@
 The link is two sockets, one for each direction, since a TLS socket can't be read and written at once.
 """
 
+import gc
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -90,3 +91,8 @@ def _work(assignment: Assignment, orders: Iterator[Any], deliver: Deliver, netwo
     for order in orders:
         worker.obey(order)
     worker.stop(wait_seconds=0.2)
+    # Collecting everything at exit takes longer than a small job. Only what components left open must be finalised.
+    for executor in worker.executors.values():
+        for task in executor.tasks.values():
+            vars(task.component).clear()
+    gc.freeze()

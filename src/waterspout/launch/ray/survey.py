@@ -117,7 +117,7 @@ def _folders(component: str, paths: Iterable[str], cwd: str) -> list[str]:
     """One folder for each file system that a path or its matches lie on."""
     found = set()
     for path in paths:
-        if path == "-" or path.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/")):
+        if path == "-" or path.startswith(("/dev/fd/", "/dev/stdin")) or Path(cwd, path).is_fifo():
             raise WaterspoutError(f"{component!r} reads {path!r}, a pipe that no worker on Ray can have. Use a file.")
         if not os.path.isabs(path := os.path.expanduser(path)):
             found.add(cwd)
