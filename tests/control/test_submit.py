@@ -143,6 +143,9 @@ def test_a_foreground_run_in_a_long_home_is_steered_by_its_user_alone(cli, count
     run = control.Run("c")
     for path in (run.folder, run.folder / "control.socket", run.folder / "job"):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
+    foreground.process.send_signal(signal.SIGSTOP)
+    wait_for(lambda: control.runs()[0]["status"] == "recovering")
+    foreground.process.send_signal(signal.SIGCONT)
     assert "Did you mean 'count'?" in cli("rebalance", "c", "-e", "cuont=2", code=1).stderr
     assert "rescale_state" in cli("rebalance", "c", "-e", "numbers=2", code=1).stderr
     run.kill()

@@ -6,6 +6,7 @@ a slow request.
 
 import os
 import socket
+import struct
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -72,6 +73,9 @@ def connect(path: Path) -> socket.socket:
     except OSError:
         connection.close()
         raise Unanswered from None
+    if _is_halted(connection):
+        connection.close()
+        raise Unanswered
     return connection
 
 
@@ -90,6 +94,16 @@ def ask(connection: socket.socket, *request: Any) -> Any:
         if isinstance(answer := next(messages, Unanswered()), Exception):
             raise answer
         return answer
+
+
+def _is_halted(connection: socket.socket) -> bool:
+    """The kernel goes on accepting connections for a process that is suspended, or not quite gone."""
+    (pid,) = struct.unpack_from("i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] in (b"T", b"Z", b"X")
+    except OSError:
+        # The pid is 0 for a process in another container, of which nothing can be told.
+        return bool(pid)
 
 
 @contextmanager
