@@ -14,12 +14,12 @@ class Words(FileSpout):
 
     outputs = ("word",)
 
-    def read_block(self, block):
+    def parse(self, block):
         text = block.data.decode()
         for space in SPACES:
             text = text.replace(space, "\n")
         words = Block(text.encode()).lines()["line"]
-        self.emit_batch(words.filter(words != "").to_frame("word"))
+        return words.filter(words != "").to_frame("word")
 
 
 class Print(BatchBolt):

@@ -1,5 +1,6 @@
 """Ways in which people write components that are easy for an engine to get wrong."""
 
+import gzip
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -183,6 +184,21 @@ def test_emits_from_a_thread_pool_keep_their_streams(capsys):
     topology.bolt("odd", Collect()).shuffle("pooled", stream="odd")
     topology.run()
     assert sorted(row[0] for row in collected(capsys)["odd"][0]["rows"]) == list(range(1, 20_000, 2))
+
+
+def test_a_file_that_a_bolt_never_closes_is_written_when_its_worker_ends(tmp_path):
+    class Careless(Bolt):
+        def prepare(self):
+            self.file = gzip.open(tmp_path / "out.gz", "wt")  # noqa: SIM115
+
+        def execute(self, tup):
+            self.file.write(tup.text)
+
+    topology = Topology("careless", workers=2)
+    topology.spout("texts", ListSpout(["a", "b"], ["text"]))
+    topology.bolt("careless", Careless()).shuffle("texts")
+    topology.run()
+    assert gzip.decompress((tmp_path / "out.gz").read_bytes()) == b"ab"
 
 
 def test_an_emit_from_cleanup_is_an_error():

@@ -9,6 +9,7 @@ import typer
 
 from waterspout.cli import cluster, looking, running, steering, traffic, ui
 from waterspout.control.terminal import harmless
+from waterspout.launch.processes import WORKER_ENVIRONMENT
 from waterspout.model.errors import WaterspoutError
 
 app = typer.Typer(
@@ -51,6 +52,8 @@ def _help(command: Annotated[str | None, typer.Argument(metavar="[COMMAND]")] = 
 
 
 def main() -> None:
+    for name, value in WORKER_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     try:
         app(prog_name="waterspout")
     except WaterspoutError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -170,6 +171,8 @@ def traffic(
             wait_for_interrupt()
         if not (is_over or follow):
             raise typer.Exit(130)
+    # Everything is closed by now, and collecting Polars at exit would add a quarter to a small run.
+    gc.freeze()
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Job(Struct):
         paths = {
             name: [_resolved(str(path), name, folder) for path in component.local_paths()]
             for name, component in program.components.items()
-            if ray is not None and hasattr(component, "local_paths")
+            if ray is not None
         }
         passwords = find_passwords(sys.argv, graph.config)
         return cls(plan.resized(workers), pickling.dump_program(program), code, passwords, ray, paths)

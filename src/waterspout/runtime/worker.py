@@ -5,15 +5,12 @@ Beside one thread per executor there are three: a timer, a writer of checkpoints
 
 import heapq
 import itertools
-import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
-
-import psutil
 
 from waterspout.core.messages import Closed, Crashed, Message, Report
 from waterspout.core.placement import Placement, Seat
@@ -55,13 +52,13 @@ class Worker:
         self._timers: SimpleQueue[tuple[float, int, Action] | None] = SimpleQueue()
         self._timer_numbers = itertools.count()
         self._chores: SimpleQueue[Action | None] = SimpleQueue()
-        self._process = psutil.Process(os.getpid())
         self._recent: dict[tuple[int, str], Any] = {}
         self._reported_steps: dict[int, int] = {}
         self._heartbeat_lock = threading.Lock()
         self._threads: list[threading.Thread] = []
         self._undo = ExitStack()
         self._is_stopped = False
+        self._memory_bytes = 0
         seats = [seat for seat in placement.seats if seat.worker == index]
         self.executors = {seat.executor: make_executor(self, placement, program, origin, seat) for seat in seats}
 
@@ -112,7 +109,7 @@ class Worker:
     def report(self, report: Report | Event) -> None:
         if isinstance(report, Closed):
             printing.end_line()
-            self._beat()
+            self._beat(with_memory=False)
         self._events.put(report)
         # A hook that prints faster than the terminal reads must wait, as it would without us.
         while self._events.qsize() > _MOST_QUEUED_EVENTS and not self._is_stopped:
@@ -178,7 +175,11 @@ class Worker:
         for executor in self.executors.values():
             executor.watch()
 
-    def _beat(self) -> None:
+    def _beat(self, with_memory: bool = True) -> None:
+        if with_memory:
+            import psutil
+
+            self._memory_bytes = psutil.Process().memory_info().rss
         with self._heartbeat_lock:
             changed = []
             for executor in self.executors.values():
@@ -186,4 +187,4 @@ class Worker:
                 if executor.steps != self._reported_steps.get(executor.id):
                     self._reported_steps[executor.id] = executor.steps if executor.is_resting else -1
                     changed.append(executor.statistics())
-            self._events.put(Heartbeat(changed, self._process.memory_info().rss))
+            self._events.put(Heartbeat(changed, self._memory_bytes))

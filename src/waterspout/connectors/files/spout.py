@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from waterspout import Outputs, Spout, StateError, TopologyError
 from waterspout.connectors.files import inputs, listing
@@ -13,6 +13,9 @@ from waterspout.connectors.files.block import Block
 from waterspout.connectors.files.reader import Reader
 from waterspout.connectors.files.reading import Turn
 from waterspout.connectors.files.text import Text
+
+if TYPE_CHECKING:
+    from polars import DataFrame
 
 POSITION_FORMAT = 1
 _BLOCK_BYTES = 4 * 2**20
@@ -24,7 +27,7 @@ class FileSpout(Spout):
     Files may be gzip, bzip2, xz or zstd. With `follow`, it goes on through appends, rotation and new files. A named or
     following run knows a file by its content, so that neither a rerun nor a renamed or compressed copy adds a line.
 
-    To parse in bulk, set `outputs` and override `read_block`.
+    To parse in bulk, set `outputs` and override `parse`, or `read_block` where it matters which file a line is from.
     """
 
     outputs: Outputs = ("line",)
@@ -58,6 +61,10 @@ class FileSpout(Spout):
         """Has the following spouts of a named run read these files too, now or at its next start. Returns the files."""
         return inputs.hand_over(run_folder, [os.path.expanduser(path) for path in paths])
 
+    def parse(self, block: Block) -> "DataFrame":
+        """The frame to emit for these lines, which may be those of many small files."""
+        return block.lines()
+
     def read_block(self, block: Block) -> None:
         """Emit what these lines hold. A block has up to about 4 MB, and less while the subscribers are slow."""
         self._gathered.append(block)
@@ -66,7 +73,7 @@ class FileSpout(Spout):
         """Runs after each series of `read_block` calls, before any checkpoint: emit what was gathered in them."""
         if self._gathered:
             blocks, self._gathered = self._gathered, []
-            self.emit_batch(Block.joined(blocks).lines())
+            self.emit_batch(self.parse(Block.joined(blocks)))
 
     def needs_order(self, head: bytes) -> bool:
         """Whether one task must read the whole of the file with this `Block.head`. It must depend on nothing else."""
