@@ -42,6 +42,7 @@ class LogFiles(FileSpout):
 
     outputs = OUTPUTS
     encoding_errors = PERCENT_ENCODE
+    block_bytes = 8 * 2**20
 
     def __init__(self, *paths: str, options: ReadOptions, follow: bool = False) -> None:
         super().__init__(*paths, follow=follow, encoding=options.encoding)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from waterspout.connectors.files.content import Content
 
-STRIPE_BYTES = 4 * 2**20
+STRIPE_BYTES = 8 * 2**20
 LANES = 120
 """It divides evenly among 1 to 6, 8, 10 or 12 tasks. A set of lanes is a bit mask."""
 ALL_LANES = 2**LANES - 1

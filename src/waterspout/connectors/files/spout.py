@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from polars import DataFrame
 
 POSITION_FORMAT = 1
-_BLOCK_BYTES = 4 * 2**20
 
 
 class FileSpout(Spout):
@@ -32,6 +31,9 @@ class FileSpout(Spout):
 
     outputs: Outputs = ("line",)
     transient: Sequence[str] = ("_gathered",)
+
+    block_bytes: int = 4 * 2**20
+    """Roughly the most that is read at once. Up to 8 MB, more pays for a parser with many steps."""
 
     max_line_bytes: int = 2**20
     """A longer line goes to `reject_long_line`."""
@@ -66,7 +68,7 @@ class FileSpout(Spout):
         return block.lines()
 
     def read_block(self, block: Block) -> None:
-        """Emit what these lines hold. A block has up to about 4 MB, and less while the subscribers are slow."""
+        """Emit what these lines hold. A block has up to `block_bytes`, and less while the subscribers are slow."""
         self._gathered.append(block)
 
     def flush(self) -> None:
@@ -108,7 +110,12 @@ class FileSpout(Spout):
         most_lines = self.context.batch_hint()
         has_more = self._file_reader.take(
             Turn(
-                self.read_block, self.reject_long_line, self.needs_order, self.max_line_bytes, most_lines, _BLOCK_BYTES
+                self.read_block,
+                self.reject_long_line,
+                self.needs_order,
+                self.max_line_bytes,
+                most_lines,
+                self.block_bytes,
             )
         )
         self.flush()
