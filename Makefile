@@ -12,7 +12,7 @@ demo: .venv/product
 # Tests that need a server, a browser or namespaces that can't be had are skipped with the reason.
 test: .venv/tools
 	$(BIN)/python -m tests.servers
-	$(BIN)/pytest -q -rs -n 3 --dist loadfile
+	$(BIN)/pytest -q -rs -n 3 --dist loadgroup
 
 check: .venv/tools
 	$(BIN)/ruff check .
