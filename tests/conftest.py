@@ -9,6 +9,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share servers or a browser go to one process, which starts them once."""
+    for item in items:
+        shares_servers = item.path.parent.name == "connectors"
+        item.add_marker(pytest.mark.xdist_group("connectors" if shares_servers else item.path.stem))
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Each test has a state folder of its own."""

@@ -19,8 +19,6 @@ from waterspout import StateError, control
 from waterspout.control.home import RunFolder
 from waterspout.control.store import Store
 
-pytestmark = pytest.mark.xdist_group("ray")
-
 PICKY = """
 import stop_list
 

@@ -2,16 +2,12 @@
 
 from collections import Counter
 
-import pytest
-
 from tests.control.counting import component
 from tests.support import wait_for
 from waterspout import control
 from waterspout.control.home import RunFolder
 from waterspout.control.store import Store
 from waterspout.runtime.storage import read_sealed
-
-pytestmark = pytest.mark.xdist_group("ray")
 
 LEDGER = """
 from waterspout import Transactional
