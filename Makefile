@@ -9,10 +9,13 @@ demo: .venv/product
 	$(BIN)/python examples/sample_log.py .venv/sample.log
 	$(BIN)/waterspout traffic .venv/sample.log
 
+# The Ray cluster takes silence for failure, so it gets the machine to itself.
 # Tests that need a server, a browser or namespaces that can't be had are skipped with the reason.
 test: .venv/tools
 	$(BIN)/python -m tests.servers
-	$(BIN)/pytest -q -rs -n 3 --dist loadgroup
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -q -rsfE -n 3 --dist loadgroup --ignore tests/ray
+	$(BIN)/pytest -q -rsfE tests/ray
 
 check: .venv/tools
 	$(BIN)/ruff check .
