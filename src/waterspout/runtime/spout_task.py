@@ -8,61 +8,20 @@ from collections.abc import Callable, Generator, Iterator
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from waterspout.core.messages import Tally
 from waterspout.model.components import Spout, Transactional
 from waterspout.model.errors import WaterspoutError
 from waterspout.model.streams import DEFAULT_STREAM
-from waterspout.runtime.dispatch import Run
 from waterspout.runtime.keeper import Inheritance
-from waterspout.runtime.outbox import Counts, Outbox
+from waterspout.runtime.spout_outbox import SpoutOutbox
 from waterspout.runtime.task import Task
 
 if TYPE_CHECKING:
-    from waterspout.core.trees import Ledger
     from waterspout.runtime.executor import Executor
 
 _BURST_EMITS = 4096
 _MOST_EMPTY_CALLS = 64
 _RETRY_SECONDS = 0.00005
 _MOST_UNTOLD_IDS = 10_000_000
-
-
-class SpoutOutbox(Outbox):
-    """Turns ids into trees as it flushes. Its lock guards the ledger."""
-
-    ledger: Ledger | None = None
-    has_news = False
-    emits = 0
-
-    def pending(self) -> int:
-        """Trees that are open, or will be at the next flush."""
-        with self.lock:
-            waiting = len(self.anchors) + sum(len(run.anchors or ()) for run in self._sealed)
-            return waiting + (self.ledger.open_count if self.ledger else 0)
-
-    def open_trees(self, ids: list[Any]) -> list[int]:
-        with self.lock:
-            if self.ledger is None:
-                from waterspout.core.trees import Ledger
-
-                plan = self._placement.plan
-                bolts = plan.downstream(self._placement.seats[self._executor].component)
-                self.ledger = Ledger(self._dispatcher.task, bolts, plan.settings.message_timeout)
-            self.has_news = True
-            return self.ledger.open(ids, self._host.clock())
-
-    def apply(self, tally: Tally) -> None:
-        with self.lock:
-            assert self.ledger is not None
-            self.ledger.apply(tally, self._host.clock())
-            self.has_news = True
-
-    def _anchored(self, run: Run) -> Run:
-        return run._replace(anchors=self.open_trees(run.anchors or []))
-
-    def _tally(self, counts: Counts) -> None:
-        if counts:
-            self.apply(Tally(self._dispatcher.task, counts))
 
 
 class SpoutTask(Task[Spout, SpoutOutbox]):

@@ -9,19 +9,15 @@ import pickle
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from dataclasses import astuple, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
-from waterspout.core.keys import owned_groups
-from waterspout.core.manifest import SHARED_MARK, TaskRecord
-from waterspout.core.messages import Crashed, DeadLettered, Logged, Wake
+from waterspout.core.manifest import TaskRecord
+from waterspout.core.messages import Crashed, DeadLettered
 from waterspout.core.strays import StrayWatch
 from waterspout.model.components import Component, Transaction, Transactional
 from waterspout.model.errors import WaterspoutError, suggest
-from waterspout.model.groupings import Input
-from waterspout.model.state import Store
 from waterspout.model.streams import DEFAULT_STREAM, declared_streams
 from waterspout.model.tuples import Meta, Tuple, tuple_type
 from waterspout.runtime import failures
@@ -29,6 +25,7 @@ from waterspout.runtime.dispatch import Dispatcher, Run
 from waterspout.runtime.keeper import Inheritance, Keeper
 from waterspout.runtime.outbox import Outbox
 from waterspout.runtime.stats import TaskStats
+from waterspout.runtime.task_context import LogForwarder, TaskContext
 
 if TYPE_CHECKING:
     from waterspout.runtime.executor import Executor
@@ -38,7 +35,6 @@ O = TypeVar("O", bound=Outbox)  # noqa: E741
 
 _QUIET_SECONDS = 1.0
 _CLOSELY_WATCHED_CHECKPOINTS = 8
-_MOST_METRIC_NAMES = 1000
 
 
 class Task(Generic[C, O]):
@@ -53,7 +49,7 @@ class Task(Generic[C, O]):
         self.stats = TaskStats(task)
         self.context = TaskContext(self)
         self.log = logging.Logger(f"waterspout.{self.plan.name}", "DEBUG" if self.settings.debug else "INFO")
-        self.log.addHandler(_Forwarder(self))
+        self.log.addHandler(LogForwarder(self))
         self.component: C = _own_copy(executor.program.components[self.plan.name])
         self.component._runtime = self
         self._starts_with_state = bool(vars(self.component).get("_kept_state"))
@@ -270,74 +266,6 @@ class Task(Generic[C, O]):
         if run is not None:
             what = failures.describe(self._as_tuple(run.stream, run.data[0]) if type(run.data) is list else run.data)
         self.crash(error, f"to send {what}")
-
-
-class TaskContext:
-    """Implements `waterspout.Context`."""
-
-    def __init__(self, task: Task[Any, Any]) -> None:
-        self._task = task
-        executor = task.executor
-        self._placement = placement = executor.placement
-        self.topology = placement.plan.name
-        self.component = task.plan.name
-        self.components = list(placement.plan.components)
-        self.task = task.id
-        self.task_index = placement.tasks_of[self.component].index(task.id)
-        self.task_count = task.plan.tasks
-        self.worker = placement.seat_of[task.id].worker
-        self.config = executor.program.config
-        self.inputs = task.plan.inputs
-        self.message_timeout = task.settings.message_timeout
-        self.run_name = executor.origin.name
-        self.folder = executor.origin.folder
-        self.lineage = executor.origin.manifest.lineage
-        self.incarnation = executor.origin.manifest.incarnation
-        self.restored_epoch = executor.origin.manifest.epoch
-        self.key_groups = owned_groups(self.task_index, self.task_count)
-        self.now = executor.host.wall_clock
-        self.batch_hint = partial(executor.gate.batch_rows, in_frames=True)
-
-    def tasks_of(self, component: str) -> list[int]:
-        if component not in self.components:
-            raise WaterspoutError(f"There is no component {component!r}. {suggest(component, self.components)}")
-        return list(self._placement.tasks_of[component])
-
-    def subscribers_of(self, stream: str) -> dict[str, Input]:
-        return {route.bolt: route.edge for route in self._task.dispatcher.routes.get(stream, ())}
-
-    def keep(self, name: str, store: Store, *, shared: bool = False) -> None:
-        if not name or name.startswith(SHARED_MARK):
-            raise WaterspoutError(f"A store's name must start with a letter, unlike {name!r}.")
-        if self._task.keeper:
-            self._task.keeper.keep(SHARED_MARK * shared + name, store)
-
-    def wake(self) -> None:
-        self._task.executor.post(Wake(self.task))
-
-    def count(self, name: str, amount: float = 1) -> None:
-        counters = self._task.stats.counters
-        _set_metric(counters, name, counters.get(name, 0) + amount)
-
-    def gauge(self, name: str, value: float) -> None:
-        _set_metric(self._task.stats.gauges, name, value)
-
-
-def _set_metric(metrics: dict[str, float], name: str, value: float) -> None:
-    if name not in metrics and len(metrics) >= _MOST_METRIC_NAMES:
-        raise WaterspoutError(f"A task may have {_MOST_METRIC_NAMES:,} metric names. Count by key in self.keyed.")
-    metrics[name] = value if type(value) is int else float(value)
-
-
-class _Forwarder(logging.Handler):
-    def __init__(self, task: Task[Any, Any]) -> None:
-        super().__init__()
-        self._task = task
-
-    def emit(self, record: logging.LogRecord) -> None:
-        task = self._task
-        time, text = task.host.wall_clock(), self.format(record)
-        task.host.report(Logged(time, record.levelname, text, task.plan.name, task.id, task.context.worker))
 
 
 def _own_copy(component: Any) -> Any:
