@@ -28,7 +28,7 @@ def test_names_are_suggested_and_completed(cli, stopped):
     assert cli(env=os.environ | asked).stdout == "word-count\n"
 
 
-@pytest.mark.parametrize("name", ["..", ".", "../other", "/tmp", "a/b", "", "a\n"])
+@pytest.mark.parametrize("name", ["..", ".", "../other", "/tmp", "a/b", "", "a\n", "\U00020000" * 64])
 def test_a_name_cannot_leave_the_home_folder(name, counting, home):
     with pytest.raises(WaterspoutError, match="can't name a run"):
         control.submit(counting.app, name)
@@ -51,6 +51,16 @@ def test_start_explains_a_job_that_it_cannot_run(stopped):
     (stopped.folder / "job").write_bytes(b"Waterspout job 1 for Python 2.7\n")
     with pytest.raises(StateError, match=r"Python 2\.7.*resumes from its checkpoint"):
         stopped.start()
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [("def f(:", "SyntaxError"), ("1 / 0", "line 1"), ("if __name__ == '__main__': pass", "only with `python`")],
+)
+def test_a_file_without_a_topology_is_explained_without_our_frames(cli, source, expected):
+    error = cli("run", cli.write("app.py", source), code=1).stderr
+    assert expected in error
+    assert "load_app" not in error
 
 
 def test_list_loads_nothing_heavy(stopped):

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import stat
+from functools import partial
 
 import psutil
 import pytest
@@ -38,7 +39,9 @@ def test_a_submitted_topology_is_steered_killed_started_and_forgotten(cli, count
 
     workers = pids(run)
     assert "kill c" in cli("forget", "c", code=1).stderr
-    cli("kill", "c")
+    assert "warning" not in cli("kill", "c").stderr
+    assert "Its tasks go from 1 to 8" in cli("logs", "c", "-t", "9", code=1).stderr
+    assert "Its workers go from 0 to 2" in cli("logs", "c", "-w", "3", code=1).stderr
     assert listed(cli) == {"c": "killed"}
     assert not any(map(is_alive, workers))
     assert "waterspout start c" in cli("activate", "c", code=1).stderr
@@ -128,6 +131,7 @@ def test_a_failed_submit_gives_the_reason_and_keeps_the_code_that_worked(cli, co
     cli.write("broken.py", counting.app.read_text().replace('self.log.info("prepared")', "1 / 0"))
     assert "ZeroDivisionError" in cli("submit", "broken.py", "c", *counting.arguments, code=1).stderr
     assert listed(cli) == {"c": "failed"}
+    assert cli("status", "c").stdout.endswith("ZeroDivisionError: division by zero\n")
     cli.write("renamed.py", counting.app.read_text().replace('"numbers"', '"digits"'))
     with pytest.raises(RunError, match="holds state of 'numbers'"):
         control.submit(cli.folder / "renamed.py", "c", [str(cli.folder)])
@@ -147,7 +151,8 @@ def test_a_foreground_run_in_a_long_home_is_steered_by_its_user_alone(cli, count
     wait_for(lambda: control.runs()[0]["status"] == "recovering")
     foreground.process.send_signal(signal.SIGCONT)
     assert "Did you mean 'count'?" in cli("rebalance", "c", "-e", "cuont=2", code=1).stderr
-    assert "rescale_state" in cli("rebalance", "c", "-e", "numbers=2", code=1).stderr
+    refusal = cli("rebalance", "c", "-e", "numbers=2", code=1).stderr
+    assert "runs on as it was" in refusal and "rescale_state" in refusal
     run.kill()
     foreground.wait()
 
@@ -179,9 +184,19 @@ def test_kill_stops_a_hook_that_never_returns(cli):
     run = control.submit(cli.folder / "app.py", "s")
     wait_for(lambda: run.logs(search="stuck").records)
     (worker,) = pids(run)
-    cli("kill", "s", "-w", "0")
+    assert "inside next_tuple" in cli("kill", "s", "-w", "0").stderr
     assert (run.status()["status"], is_alive(worker)) == ("killed", False)
     assert "inside next_tuple" in cli("logs", "s", "--level", "warning").stdout
+
+
+def test_ctrl_c_during_a_slow_submit_says_that_it_goes_on(cli, counting):
+    cli.write("app.py", counting.app.read_text().replace('self.log.info("prepared")', "time.sleep(3600)"))
+    # A shell's background job, as the tests may be, hands down an ignored SIGINT.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    submit = cli.start("submit", "app.py", "c", *counting.arguments, preexec_fn=heed)
+    submit.until(lambda: any(run["workers"] for run in control.runs()))
+    submit.process.send_signal(signal.SIGINT)
+    assert "waterspout kill c" in submit.wait(130).stderr
 
 
 def test_a_checkpoint_moves_to_the_storage_that_a_name_is_given_and_forget_spares_other_files(cli, counting, home):

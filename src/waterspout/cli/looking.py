@@ -1,6 +1,7 @@
 """The commands that look at named runs. They print plain text, which is quick to start and easy to pipe."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
@@ -122,11 +123,17 @@ def _counters(status: dict[str, Any]) -> str:
 
 def _errors(status: dict[str, Any]) -> str:
     rows = [
-        (_clock(error["time"]), source["name"], error["message"].strip().split("\n")[-1][:200])
+        (_clock(error["time"]), source["name"], _gist(error["message"]))
         for source in (status, *status["components"])
         for error in source["last_errors"]
     ]
     return _table(("TIME", "SOURCE", "LAST ERRORS"), sorted(rows)[-_SHOWN_ERRORS:])
+
+
+def _gist(message: str) -> str:
+    """One line: the exception where there is a traceback, and else the start of the message."""
+    exceptions = re.findall(r'^  File ".*\n(?: .*\n)*(\S.*)', message, re.MULTILINE)
+    return " ".join((exceptions[-1] if exceptions else message).split())[:200]
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,6 +1,8 @@
 """The commands that start a topology."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -37,7 +39,8 @@ def submit(
     app: App, name: Name, arguments: Arguments = None, workers: Workers = None, ray: Ray = None, storage: Storage = None
 ) -> None:
     """Run a topology in the background, from a snapshot of its code. Returns once it runs."""
-    _report(control.submit(app, name, arguments or (), workers=workers, ray=ray, storage=storage))
+    with _starting(name):
+        control.submit(app, name, arguments or (), workers=workers, ray=ray, storage=storage)
 
 
 def start(
@@ -46,10 +49,21 @@ def start(
 ) -> None:
     """Resume a stopped topology with its stored code, sources, flags and sizes."""
     run = control.Run(name)
-    run.start(foreground=foreground)
-    if not foreground:
-        _report(run)
+    with nullcontext() if foreground else _starting(name):
+        run.start(foreground=foreground)
 
 
-def _report(run: "control.Run") -> None:
-    print(f"{run.name} is {run.status()['status']}. Follow it with `waterspout logs {run.name} -f`.", file=sys.stderr)
+@contextmanager
+def _starting(name: str) -> Iterator[None]:
+    """Says what has become of a start in the background. Ctrl-C ends only the wait for it."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        with suppress(control.NoSuchRun):
+            if control.Run(name).is_running():
+                print(f"{name} goes on in the background. Stop it with `waterspout kill {name}`.", file=sys.stderr)
+        raise
+    print(
+        f"{name} is {control.Run(name).status()['status']}. Follow it with `waterspout logs {name} -f`.",
+        file=sys.stderr,
+    )

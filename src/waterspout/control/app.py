@@ -46,13 +46,17 @@ def load_app(path: Path, arguments: Sequence[str] = ()) -> Graph:
         graph: Graph = offered.args[0]
         return graph
     except Exception as error:
-        raise WaterspoutError(failures.explain(error)) from None
+        # The first frame is this one, and for a file that doesn't compile there is no other.
+        below = error.__traceback__ and error.__traceback__.tb_next
+        raise WaterspoutError(failures.explain(error.with_traceback(below))) from None
     finally:
         _loading.reset(token)
         del sys.modules[APP_MODULE]
     if not isinstance(topology := vars(module).get("topology"), Graph):
         others = [name for name, value in vars(module).items() if isinstance(value, Graph)]
         fix = f"Rename `{others[0]}`." if others else 'Add one at its top level: topology = Topology("name").'
+        if not others and b"__main__" in source:
+            fix += ' What stands under `if __name__ == "__main__":` runs only with `python`.'
         raise WaterspoutError(f"{path} has no Topology called `topology`. {fix}")
     return topology
 

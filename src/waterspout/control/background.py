@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from waterspout.control.dead_letters import DeadLetterFile
-from waterspout.control.home import ENDED, RunFolder, read_record, write_record
+from waterspout.control.home import ENDED, RunFolder, read_record
 from waterspout.control.job import Job
 from waterspout.control.journal import LocalJournal
 from waterspout.control.run import run_until_signalled, serving
@@ -17,6 +18,7 @@ from waterspout.control.store import Store
 from waterspout.launch.local import LocalLauncher
 from waterspout.model.errors import RunError, WaterspoutError
 from waterspout.runtime.coordinator import Coordinator
+from waterspout.runtime.storage import unwritable
 
 _UNREACHABLE_SECONDS = 30
 
@@ -26,10 +28,10 @@ def start_in_background(job: Job, folder: RunFolder, storage: str | None) -> Non
     is_on_cluster = job.ray not in (None, "local")
     with holding(folder) as lock:
         store = Store.chosen(folder, storage)
-        folder.coordinator_stderr.write_text("")
         if job.ray is not None and is_on_cluster:
             from waterspout.launch.ray.session import connected
 
+            folder.coordinator_stderr.write_text("")
             with connected(job.ray, job.code):
                 from waterspout.control.cluster import detach
 
@@ -37,7 +39,10 @@ def start_in_background(job: Job, folder: RunFolder, storage: str | None) -> Non
             if not folder.job.exists():
                 job.save(folder.job)
         else:
-            _detach_here(job, folder, store, lock)
+            try:
+                _detach_here(job, folder, store, lock)
+            except OSError as error:
+                raise unwritable(str(folder.path), error) from None
     site, answered_at = site_of(folder), time.monotonic()
     while (status := site.known_status())["status"] == "recovering":
         if status["error"] is None:
@@ -63,7 +68,7 @@ def _detach_here(job: Job, folder: RunFolder, store: Store, lock: int) -> None:
     """The new processes take over the lock, so the name is never free in between."""
     store.adopt(folder)
     job.save(folder.next_job)
-    write_record(folder.status, _first_status(job, folder))
+    folder.write_status(_first_status(job, folder))
     folder.cluster.unlink(missing_ok=True)
     parent = [sys.executable, "-I", "-S", str(Path(__file__).with_name("parent.py"))]
     with folder.coordinator_stderr.open("w") as stderr:
@@ -93,7 +98,9 @@ def _coordinate(path: str, lock: str, role: str) -> None:
     except WaterspoutError as error:
         # It may have failed before there was a coordinator to say so.
         if (read_record(folder.status) or status)["status"] not in ENDED:
-            write_record(folder.status, status | {"status": "failed", "error": str(error), "workers": []})
+            # A successor could do no better.
+            with suppress(OSError):
+                folder.write_status(status | {"status": "failed", "error": str(error), "workers": []})
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from waterspout.control import channel
 from waterspout.control.home import ENDED, RunFolder, home_folder, run_names
 from waterspout.control.sites import LocalSite, holding, site_of
-from waterspout.model.errors import RunError, WaterspoutError, suggest
+from waterspout.model.errors import RunError, StateError, WaterspoutError, suggest
 
 if TYPE_CHECKING:
     from waterspout.control.logs import LogPage
@@ -111,10 +111,8 @@ class Run:
             page = read_log(site.log_files(), LogFilter(component, task, worker, level, search), last, after)
         except OSError as error:
             raise WaterspoutError(f"Can't read the log of {self.name!r}: {error.strerror}") from None
-        if component is not None and not page.records and after is None:
-            names = [one["name"] for one in site.known_status()["components"]]
-            if component not in names:
-                raise WaterspoutError(f"{self.name!r} has no component {component!r}. {suggest(component, names)}")
+        if not page.records and after is None and (component, task, worker) != (None, None, None):
+            self._check_source(site.known_status()["components"], component, task, worker)
         return page
 
     def follow_logs(self, *, last: int | None = 200, **filters: Any) -> Iterator[dict[str, Any]]:
@@ -151,7 +149,12 @@ class Run:
         self, workers: int | None = None, executors: Mapping[str, int] | None = None, wait_seconds: float | None = None
     ) -> None:
         """Drain, and go on with new workers. State follows its keys, and `start` remembers the sizes."""
-        self._ask("rebalance", workers, dict(executors or {}), _checked_wait(wait_seconds))
+        try:
+            self._ask("rebalance", workers, dict(executors or {}), _checked_wait(wait_seconds))
+        except StateError as refusal:
+            raise StateError(
+                f"The rebalance is refused, and it runs on as it was. With those sizes, {refusal}"
+            ) from None
 
     def kill(self, wait_seconds: float | None = None) -> None:
         """Drain, checkpoint and stop; by force after the wait, which defaults to `message_timeout`. State is kept."""
@@ -200,6 +203,19 @@ class Run:
     @property
     def _site(self) -> LocalSite | RaySite:
         return site_of(self._folder)
+
+    def _check_source(
+        self, components: list[dict[str, Any]], component: str | None, task: int | None, worker: int | None
+    ) -> None:
+        names = [one["name"] for one in components]
+        if component is not None and component not in names:
+            raise WaterspoutError(f"{self.name!r} has no component {component!r}. {suggest(component, names)}")
+        tasks = [task for one in components for task in one["by_task"]]
+        for noun, key, wanted in (("task", "id", task), ("worker", "worker", worker)):
+            if wanted is not None and (known := [one[key] for one in tasks]) and wanted not in known:
+                raise WaterspoutError(
+                    f"{self.name!r} has no {noun} {wanted}. Its {noun}s go from {min(known)} to {max(known)}."
+                )
 
     def _ask(self, *request: Any) -> Any:
         """Every request may be repeated, so it waits out a coordinator's restart."""

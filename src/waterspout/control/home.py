@@ -15,7 +15,9 @@ from waterspout.model.errors import StateError, WaterspoutError
 RECORD_VERSION = 1
 ENDED = ("finished", "killed", "failed")
 _NAME = re.compile(r"\w[\w.-]{0,63}")
+_MOST_NAME_BYTES = 255
 _LOCK_SECONDS = 2.0
+_STATUS_ROOM_BYTES = 2**13
 
 
 def home_folder() -> Path:
@@ -33,7 +35,7 @@ def run_names() -> list[str]:
 
 class RunFolder:
     def __init__(self, name: str, home: Path | None = None) -> None:
-        if not _NAME.fullmatch(name):
+        if not _NAME.fullmatch(name) or len(name.encode()) > _MOST_NAME_BYTES:
             raise WaterspoutError(
                 f"{name!r} can't name a run. Use up to 64 letters, digits, '_', '-' and '.', starting with a letter."
             )
@@ -44,6 +46,8 @@ class RunFolder:
         """Says where the checkpoints are, if not in this folder."""
         self.cluster = self.path / "cluster.json"
         """Says how to reach the coordinator, if that is on Ray."""
+        self.checkpointed = self.path / "checkpointed"
+        """Is there once the store holds a checkpoint, so that an empty store can be told from a new one."""
         self.logs = self.path / "logs"
         self.status = self.path / "status.json"
         self.socket = self.path / "control.socket"
@@ -80,6 +84,22 @@ class RunFolder:
         except FileNotFoundError:
             return False
 
+    def write_status(self, status: dict[str, Any]) -> None:
+        """The file ends in spaces, so that on a full disk there is room in it to say how the run ended."""
+        data = encode_record(status)
+        try:
+            replace_file(self.status, data + b" " * _STATUS_ROOM_BYTES)
+        except OSError:
+            if not self.status.exists():
+                raise
+            room_bytes = self.status.stat().st_size
+            if len(data) > room_bytes:
+                data = encode_record(status | {"components": [], "edges": [], "last_errors": []})
+            if len(data) > room_bytes:
+                raise
+            with self.status.open("r+b") as file:
+                file.write(data.ljust(room_bytes))
+
     def already_running(self) -> WaterspoutError:
         return WaterspoutError(f"{self.name!r} is already running. Stop it first: `waterspout kill {self.name}`.")
 
@@ -113,12 +133,16 @@ def decode_record(data: bytes, place: str) -> dict[str, Any] | None:
 def replace_file(path: Path, data: bytes, *, durably: bool = False) -> None:
     """All at once, and for its owner alone."""
     draft = path.with_name(f"{path.name}.{os.getpid()}.draft")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(data)
-        if durably:
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(data)
+            if durably:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
 
 
 def _try_lock(file: IO[str], mode: int) -> bool:

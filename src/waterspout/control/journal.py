@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from waterspout.control.home import RunFolder, write_record
+from waterspout.control.home import RunFolder
 from waterspout.control.logs import LogWriter
 from waterspout.control.passwords import censored
 from waterspout.control.terminal import encodable, harmless
@@ -74,9 +74,9 @@ class LocalJournal:
         if summary != self._summary:
             self._summary = summary
             self._log.write([Logged(time.time(), "ERROR" if status["error"] else "INFO", summary)])
-        # A full disk is reported by the checkpoint that it stops.
+        # A disk that can't be written is reported by the checkpoint that it stops.
         with suppress(OSError):
-            write_record(self._folder.status, status)
+            self._folder.write_status(status)
 
 
 def _for_terminal(record: Logged) -> str:

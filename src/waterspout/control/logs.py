@@ -69,8 +69,10 @@ class LogWriter:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             if self._number is None:
                 self._number = max(file_numbers(os.listdir(self._folder)), default=1)
-            with (self._folder / file_name(self._number)).open("ab") as file:
-                file.write(lines)
+            with (self._folder / file_name(self._number)).open("a+b") as file:
+                # A crash or a full disk may have left half a line, which must not take the next one with it.
+                is_torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
+                file.write(b"\n" + lines if is_torn else lines)
                 is_full = file.tell() > FILE_BYTES
             if is_full:
                 self._number += 1

@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from waterspout.control import channel
@@ -61,6 +61,8 @@ def serving(
     """The coordinator of a name that is held, behind its control socket."""
 
     def keep(job: Job) -> None:
+        with suppress(OSError):
+            folder.checkpointed.touch()
         job.save(folder.job)
         folder.next_job.unlink(missing_ok=True)
 

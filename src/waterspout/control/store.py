@@ -77,9 +77,15 @@ class Store:
 
     def adopt(self, folder: RunFolder) -> None:
         """Makes this the name's store, and moves its checkpoint here. Call it only while the name is held."""
-        if (old := Store.of(folder).impatient()).place == self.place == str(folder.path):
-            return
+        old = Store.of(folder).impatient()
         with self.explained():
+            if folder.checkpointed.exists() and not (self._has_files() or old._has_files()):
+                raise StateError(
+                    f"The checkpoints in {old.place} were deleted or replaced, or their disk isn't mounted. "
+                    f"Restore them, or start from nothing with `waterspout forget {folder.name}`."
+                )
+            if old.place == self.place == str(folder.path):
+                return
             is_move = os.path.realpath(old.place) != os.path.realpath(self.place) and old._has_checkpoint()
             if is_move:
                 if self._has_checkpoint():
@@ -113,6 +119,9 @@ class Store:
             yield
         except OSError as error:
             raise StateError(f"Can't use the store {self.place}: {error.strerror or error}") from None
+
+    def _has_files(self) -> bool:
+        return bool(self.part("checkpoints").names())
 
     def _has_checkpoint(self) -> bool:
         return any(name.startswith("manifest-") for name in self.part("checkpoints").names())
