@@ -8,7 +8,9 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from rich.cells import cell_len
@@ -34,7 +36,7 @@ def test_a_tracking_log_shows_real_ids_and_its_rejected_line(cli, tmp_path, monk
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
     views = [("anna", "11:01:20"), ("anna", "11:31:20"), ("anna", "12:01:21"), ("bo", "23:59:59"), ("", "01:00:00")]
-    cli.write("t.log", "".join(f"www.example.com\t{who}\t2019-06-29 {time}\n" for who, time in views) + "cut\n")
+    cli.write("t.log", "".join(f"www.example.com\t{who}\t2019-06-29 {clock}\n" for who, clock in views) + "cut\n")
     rows = [line.split() for line in cli("traffic", "t.log").stdout.splitlines()]
     assert next(row for row in rows if row[:2] == ["2019-06-29", "Sat"])[2:8] == ["4", "2", "3", "67%", "10m", "00s"]
     assert ["2019-06-29", "anna", "3"] in rows
@@ -79,6 +81,56 @@ def test_hostile_text_stays_text(cli, tmp_path):
     rows = list(csv.DictReader(io.StringIO(table)))
     assert {row["name"] for row in rows if row["panel"] == "params"} == {"'=1+1", r"\t@A1;=2"}
     assert [(row["date"], row["pv"]) for row in rows if row["panel"] == "days"] == [("2024-05-10", "6")]
+
+
+def test_a_page_counts_as_one_however_it_is_spelled(cli, tmp_path):
+    targets = ["/新", "/%E6%96%B0", "/%e6%96%b0?q", r"/\xE6\x96\xB0", "/新;jsessionid=1A", "/a.css;jsessionid=1A"]
+    log = append(tmp_path / "a.log", [hit(target=target) for target in [*targets, "/a%2fb%ff%", "/a%2Fb%FF%", "/a/b"]])
+    pages = [tuple(page.values()) for page in report_of(cli, log)["pages"]]
+    assert pages == [("/新", 5, 1), ("/a%2Fb%FF%", 2, 1), ("/a/b", 1, 1)]
+    assert report_of(cli, log, "--match", "^/新")["totals"]["pv"] == 5
+
+
+def test_an_ascii_locale_changes_nothing(cli, tmp_path, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    log = append(tmp_path / "a.log", [hit(target="/é"), hit(agent="curl/8.1")])
+    assert report_of(cli, log)["pages"] == [{"path": "/é", "pv": 1, "uv": 1}]
+
+
+@pytest.mark.parametrize(
+    ("machine_zone", "flags", "spelling"),
+    [("<-05>5", (), "%F %T"), ("UTC", ("--tz", "+08:00"), "%F %T"), ("<-05>5", (), "%F %T%z")],
+)
+def test_recent_visitors_go_by_the_clock_of_the_log(cli, home, monkeypatch, machine_zone, flags, spelling):
+    now = datetime.now(timezone(timedelta(hours=8 if flags else -5)))
+    minutes_ago = {"a": 0, "b": 1, "gone": 7, "west": 5 * 60, "east": 8 * 60}
+    cli.write(
+        "t.log", "".join(f"h\t{who}\t{now - timedelta(minutes=ago):{spelling}}\n" for who, ago in minutes_ago.items())
+    )
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", machine_zone)
+            time.tzset()
+            cli("traffic", "t.log", "--name", "site", *flags)
+            assert Results(database_in(home / "site")).recent_visitors() == 2
+    finally:
+        time.tzset()
+
+
+def test_the_next_run_removes_the_folder_of_a_killed_one_but_not_of_a_live_one(cli, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    (unrelated := scratch / "waterspout-traffic-notes").mkdir()
+    log = append(tmp_path / "a.log", [hit()])
+    running = cli.start("traffic", log, "--follow")
+    running.until(lambda: any(Results(path).series() for path in scratch.glob("*/traffic.sqlite")), "the line")
+    cli("traffic", log)
+    assert len(list(scratch.glob("*/traffic.sqlite"))) == 1
+    running.process.kill()
+    running.process.wait()
+    cli("traffic", log)
+    assert list(scratch.iterdir()) == [unrelated]
 
 
 def test_one_site_and_one_panel(cli, tmp_path):

@@ -106,12 +106,11 @@ def traffic(
     public_url: PublicUrl = None,
 ) -> None:
     """Count page views and visitors in web logs. With --name and no source: report what is stored."""
-    from tempfile import TemporaryDirectory
-
     from waterspout.control.home import RunFolder
     from waterspout.traffic.formats import ReadOptions
     from waterspout.traffic.results import Results, database_in
     from waterspout.traffic.running import following_run, hand_over, plain_errors, settled_rules, showing_progress
+    from waterspout.traffic.scratch import scratch_folder
     from waterspout.traffic.sources import log_spouts
     from waterspout.traffic.topology import Job, traffic_topology
 
@@ -132,7 +131,7 @@ def traffic(
         ),
     )
     with plain_errors(), ExitStack() as stack:
-        scratch = None if name is not None else Path(stack.enter_context(TemporaryDirectory(prefix="waterspout-")))
+        scratch = None if name is not None else stack.enter_context(scratch_folder())
         results = Results(database_in(scratch or RunFolder(name or "").path))
         if not sources and not results.exists():
             raise WaterspoutError(f"{control.Run(name or '').name!r} has counted no traffic.")

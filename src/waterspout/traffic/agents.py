@@ -3,9 +3,12 @@
 Bots come from the crawler-user-agents list, browsers and systems from ua-parser. Upgrading either package updates them.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -89,10 +92,12 @@ def _device(agent: pl.Expr) -> pl.Expr:
 @cache
 def _listed_bots() -> tuple[list[str], str]:
     """The list's plain words, longest first, and one pattern for the rest: as a pattern, all take long to compile."""
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA  # type: ignore[import-untyped]
-
+    # Importing the package would read its list in the locale's encoding, which fails in some.
+    package = find_spec("crawleruseragents")
+    assert package and package.origin
+    entries = json.loads(Path(package.origin).with_name("crawler-user-agents.json").read_bytes())
     is_plain = re.compile(r"(?:[^\\\[\](){}|^$*+?.]|\\\W)+").fullmatch
-    patterns = [entry["pattern"] for entry in CRAWLER_USER_AGENTS_DATA]
+    patterns = [entry["pattern"] for entry in entries]
     words = [pattern.replace("\\", "") for pattern in patterns if is_plain(pattern)]
     return sorted(words, key=len, reverse=True), "|".join(pattern for pattern in patterns if not is_plain(pattern))
 

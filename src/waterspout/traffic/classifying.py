@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from hashlib import blake2b
-from urllib.parse import unquote_plus
+from urllib.parse import unquote, unquote_plus
 
 import numpy as np
 import polars as pl
@@ -38,11 +38,15 @@ from waterspout.traffic.figures import (
     VIEWS,
     Panel,
 )
+from waterspout.traffic.formats import PERCENT_ENCODE
+from waterspout.traffic.formats.lines import patched, per_distinct
 from waterspout.traffic.rules import STATIC_ENDINGS, Rules
 
 MOST_NAME_CHARACTERS = 1000
 
 _STATIC = rf"(?i-u)\.(?:{'|'.join(STATIC_ENDINGS)})$"
+# Escapes beyond ASCII or in lower case, and the session that Java servers put in a path.
+_RESPELLED = r"(?:%[89A-Fa-f][0-9A-Fa-f])+|%[0-7][a-f]|;(?:jsessionid|JSESSIONID)=[^/]*"
 _REFERRING_HOST = r"^[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@]*@)?(\[[^\]]*\]|[^/:?#]+)"
 
 
@@ -211,7 +215,22 @@ def _is_recorded(column: pl.Series) -> bool:
 
 
 def _path(targets: pl.Series) -> pl.Series:
-    return targets.str.splitn("?", 2).struct[0] if _is_recorded(targets) else targets
+    """One spelling for each page, so that /caf%C3%A9, /caf%c3%a9 and /café count together."""
+    if not _is_recorded(targets):
+        return targets
+    paths = targets.str.splitn("?", 2).struct[0].alias("path")
+    is_odd = paths.str.contains(_RESPELLED)
+    return patched(paths.to_frame(), is_odd, lambda rows: per_distinct(paths.gather(rows), _respelled))["path"]
+
+
+def _respelled(paths: pl.Series) -> pl.DataFrame:
+    def usual(found: re.Match[str]) -> str:
+        if found[0].startswith(";"):
+            return ""
+        return found[0].upper() if found[0][1] < "8" else unquote(found[0], errors=PERCENT_ENCODE)
+
+    respell = re.compile(_RESPELLED).sub
+    return pl.DataFrame({"path": [respell(usual, path) for path in paths]})
 
 
 def _ids(texts: pl.Series) -> Column:

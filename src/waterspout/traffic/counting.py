@@ -48,14 +48,16 @@ from waterspout.traffic.figures import (
     VIEW_PANELS,
     Panel,
 )
+from waterspout.traffic.rules import Rules
 
 _LEAST_ROWS = 20_000
 """Days with fewer views are counted together, or years of a quiet site would be all overhead."""
 
 
 class Counter:
-    def __init__(self, folder: Path, context: Context, busiest_count: int) -> None:
+    def __init__(self, folder: Path, context: Context, rules: Rules, busiest_count: int) -> None:
         self._now = context.now
+        self._rules = rules
         self._busiest_count = busiest_count
         self._visits = DayFiles("visits", visits.VISIT_TYPES, folder, context)
         self._seen = DayFiles("seen", {}, folder, context)
@@ -90,7 +92,8 @@ class Counter:
         for day, rows in by_day(sorted_by(after, "key")):
             self._visits.put(day, rows)
         now = int(self._now())
-        figures_of = partial(self._visit_figures, range(now - LAST_SEEN_SECONDS, now + DAY_SECONDS))
+        window = range(self._rules.earliest_clock(now) - LAST_SEEN_SECONDS, now + DAY_SECONDS)
+        figures_of = partial(self._visit_figures, window)
         yield from _by_site_and_in_all(after, figures_of)
         for stream, rows in _by_site_and_in_all(visits.merged(before), figures_of) if length(before) else ():
             if stream != BUSIEST:

@@ -119,7 +119,8 @@ class Database:
             for statement in _TIDYING_A_DAY:
                 sql.executemany(statement, ({"site": s, "date": d, "busiest": self._busiest_count} for s, d in days))
             now = self._context.now()
-            sql.execute("DELETE FROM last_seen WHERE uv <= 0 OR time < ?", (now - LAST_SEEN_SECONDS,))
+            oldest = (stored_rules(sql) or Rules()).earliest_clock(now) - LAST_SEEN_SECONDS
+            sql.execute("DELETE FROM last_seen WHERE uv <= 0 OR time < ?", (oldest,))
             sql.execute("DELETE FROM rejects WHERE rowid <= (SELECT max(rowid) FROM rejects) - ?", (MOST_REJECTS,))
             sql.execute("UPDATE job SET commits = ?, updated_at = ?", (number, now))
 

@@ -105,6 +105,8 @@ class Results:
     def recent_visitors(self, site: str | None = None) -> int:
         now = time.time()
         with self._reading() as sql:
+            if sql.execute("SELECT max(has_zone) FROM sources").fetchone()[0] == 0:
+                now = (stored_rules(sql) or Rules()).wall_clock(now)
             query = "SELECT total(uv) FROM last_seen WHERE site = ? AND time BETWEEN ? AND ?"
             return int(sql.execute(query, (site or "", now - RECENT_SECONDS, now + _CLOCK_SKEW_SECONDS)).fetchone()[0])
 

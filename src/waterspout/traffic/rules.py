@@ -2,9 +2,11 @@
 
 import shlex
 from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 from typing import Any, Self
 
 from waterspout import WaterspoutError
+from waterspout.traffic.formats.spellings import zone
 
 STATIC_ENDINGS = (
     *("css", "js", "mjs", "map", "wasm", "swf", "webmanifest", "txt", "xml"),
@@ -44,6 +46,15 @@ class Rules:
                 flag = f"--{name.replace('_', '-')}"
                 words += [flag] if one is True else [flag, one]
         return shlex.join(words) or "the default rules"
+
+    def wall_clock(self, now: float) -> float:
+        """How a log without zones would write this instant, as seconds since 1970: in `tz`, or the machine's zone."""
+        local = datetime.fromtimestamp(now, UTC).astimezone(zone(self.tz) if self.tz else None)
+        return local.replace(tzinfo=UTC).timestamp()
+
+    def earliest_clock(self, now: float) -> int:
+        """Logs with and without zones differ in which second is now."""
+        return int(min(now, self.wall_clock(now)))
 
     def check(self) -> None:
         if not (self.match or self.exclude):

@@ -49,7 +49,7 @@ CREATE TABLE rejects (source TEXT, line INTEGER, reason TEXT, text TEXT);
 
 CREATE TABLE sources (
     source TEXT PRIMARY KEY, format TEXT,
-    visitor_column TEXT, visitor_sample TEXT, time_column TEXT, time_sample TEXT
+    visitor_column TEXT, visitor_sample TEXT, time_column TEXT, time_sample TEXT, has_zone INTEGER
 );
 
 CREATE TABLE rules (changed_at REAL, date TEXT, rules TEXT);

@@ -140,7 +140,7 @@ class Count(_KeepingFiles, _Gathering):
         from waterspout.traffic.counting import Counter
 
         super().prepare()
-        counter = Counter(self.folder / "days", self.context, self.job.busiest_count)
+        counter = Counter(self.folder / "days", self.context, self.job.rules, self.job.busiest_count)
         self._work, self._files = counter.count, counter.files
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.traffic.formats.reading import read
 from waterspout import WaterspoutError
+from waterspout.traffic.formats.lines import LineError
 
 ROWS = [("shop.example", "ABC123", "2019-06-29 11:01:20"), ("shop.example", "007", "2019-06-30 00:00:00")]
 
@@ -27,6 +28,11 @@ def table(line, *above):
         table("{2}|{1}|{0}", "sep=|", "timestamp|sid|domain"),
         table("{},{},{}", "Views by host, session and time,,", "Exported,by,2019-07-01", ",,", "host,session,time,"),
         table("{},{},{}", "# host,session,time"),
+        table("{}\t{}\t{}", "Views in June", "Exported: 2019-07-01 10:00", ""),
+        table("{};{};{}", "Views in June;;"),
+        [*table("{}\t{}\t{}"), "Total\t2\t"],
+        [*table("{},{},{}", "host,session,time"), '"Grand total",2,45000'],
+        table("{},{},{}", "host,session,time")[:2] + table("{},{},{}", '"Host","Session ID","Time"')[::2],
         table("{},{},{}", "host,session,Zeitpunkt"),
         table("{},{},{}", "host,session,time")[:2] + table("{},{},{}", "host,session,time")[::2],
         [
@@ -55,6 +61,17 @@ def test_a_line_without_a_session_is_a_hit_without_a_visitor():
 def test_junk_before_a_tracking_log_is_rejected():
     assert read("C123\t2019-06-29 11:01:19", "junk", *table("{}\t{}\t{}")).rejected == [1, 2]
     assert read("this\tis\tjunk", *table("{}\t{}\t{}")).rejected == [1]
+
+
+def test_data_is_never_taken_for_a_title_or_a_total():
+    assert read("a.example,x,2019-06-29", "", "a.example,y,2019-06-29")["visitor"] == ["x", "y"]
+    assert read("session,time", "total,1561806080", "sum,2019-06-29 11:01")["visitor"] == ["total", "sum"]
+
+
+def test_a_header_that_moves_the_columns_stops_the_run():
+    with pytest.raises(LineError, match="other columns") as caught:
+        read("time,session,path", "1561806080,a,/x", "time,path,session", "1561806080,/x,b")
+    assert caught.value.row == 2
 
 
 def test_host_is_the_client_where_nothing_else_is():

@@ -57,6 +57,8 @@ SOURCE_FIELDS: dict[str, type] = {
     "visitor_sample": str,
     "time_column": str,
     "time_sample": str,
+    # Whether that time, or the format, says what zone it is in.
+    "has_zone": bool,
 }
 
 OUTPUTS = {"default": HIT_FIELDS, REJECTS: REJECT_FIELDS, SOURCES: SOURCE_FIELDS}

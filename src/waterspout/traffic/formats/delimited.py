@@ -21,7 +21,7 @@ from waterspout.traffic.formats.spellings import is_time
 W3C_FIELDS = "#Fields:"
 _SEPARATORS = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe"}
 _TRACKING_COLUMNS = ["host", "session", "time"]
-_MOST_TITLE_LINES = 50
+MOST_TITLE_LINES = 50
 _MOST_COLUMNS = 2000
 _SAMPLE_ROWS = 20
 _WORDS = re.compile(r"[^\W\d][\w ()/-]*")
@@ -149,7 +149,7 @@ def _find_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:
     """The row that names most columns, before any row of data and after any titles."""
     chosen = {plain(choice) for choice in (options.visitor, options.time) if choice and not choice.isdecimal()}
     best, best_score = None, 0
-    for at, row in enumerate(rows[:_MOST_TITLE_LINES]):
+    for at, row in enumerate(rows[:MOST_TITLE_LINES]):
         filled = [cell for cell in row if cell]
         if len(filled) < 2 or any(map(is_time, filled)):
             continue

@@ -10,8 +10,8 @@ import polars as pl
 
 from waterspout import Spout, WaterspoutError
 from waterspout.traffic.formats import REJECTS, SOURCES, ReadOptions
-from waterspout.traffic.formats.lines import Rows
-from waterspout.traffic.formats.reader import SHOWN_CHARACTERS, Evidence, LineError, LogReader
+from waterspout.traffic.formats.lines import LineError, Rows
+from waterspout.traffic.formats.reader import SHOWN_CHARACTERS, Evidence, LogReader
 
 Places = Callable[[Rows], tuple[pl.Series, Rows]]
 """Turns rows of a block into their sources and line numbers."""

@@ -10,11 +10,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from waterspout import WaterspoutError
 from waterspout.connectors import Block
 
 Rows = NDArray[np.intp]
 
 _ESCAPE = re.compile(rb'\\(?:x([0-9A-Fa-f]{2})|["\\])')
+
+
+class LineError(WaterspoutError):
+    """A line can't be read without the user's say. The caller knows the source and where the block begins."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 class Lines:

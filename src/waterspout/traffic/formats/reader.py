@@ -18,18 +18,20 @@ from waterspout import WaterspoutError
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.columns import ColumnError, assign_roles, plain
 from waterspout.traffic.formats.combined import Combined
-from waterspout.traffic.formats.delimited import W3C, W3C_FIELDS, Delimited, split_line
+from waterspout.traffic.formats.delimited import W3C, W3C_FIELDS, Delimited
 from waterspout.traffic.formats.hits import UNREADABLE, make_hits, read_statuses, time_texts
 from waterspout.traffic.formats.json_lines import JsonLines
 from waterspout.traffic.formats.layout import WHOLE, Layout
-from waterspout.traffic.formats.lines import Lines, rows_where
-from waterspout.traffic.formats.recognition import BLANK, Unrecognised, is_blank, recognise
-from waterspout.traffic.formats.spellings import evident_order, is_time
+from waterspout.traffic.formats.lines import LineError, Lines, rows_where
+from waterspout.traffic.formats.margins import margin_rows, titles
+from waterspout.traffic.formats.recognition import BLANK, Unrecognised, has_content, is_blank, recognise
+from waterspout.traffic.formats.spellings import evident_order, readings
 from waterspout.traffic.formats.templates import Template
-from waterspout.traffic.formats.times import ANY_ORDER, AmbiguousDate, Clock, TimeError
+from waterspout.traffic.formats.times import ANY_ORDER, AmbiguousDate, Clock
 
 NOTES_VERSION = 1
 SHOWN_CHARACTERS = 200
+_SHORTEST_TIME_BYTES = 10
 _DATE_WITH_ORDER = re.compile(rb"\d(?<![\d.-]\d)\d?[-/. ]+\d\d?[-/. ]+\d\d(?:\d\d)?(?!\.?\d)")
 
 Evidence = Callable[[], Iterable[bytes]]
@@ -53,14 +55,6 @@ class Parsed(NamedTuple):
     """`row` in the block, from 0, with `reason` and `text`."""
 
 
-class LineError(WaterspoutError):
-    """A line stops the run. The caller knows the source and the number of the block's first line."""
-
-    def __init__(self, message: str, row: int) -> None:
-        super().__init__(message)
-        self.row = row
-
-
 class LogReader:
     """With `private`, nothing but hits carries a line's text: other things may end up on the disk."""
 
@@ -74,7 +68,7 @@ class LogReader:
         self.unrecognised: WaterspoutError | None = None
         """Why no format fits the lines so far."""
         self._titles: list[str] | None = None
-        self._description: dict[str, str] | None = None
+        self._description: dict[str, Any] | None = None
         self._is_described = False
 
     def recognise(self, head: bytes, data: bytes, patience_lines: int = 0, evidence: Evidence = tuple) -> None:
@@ -84,7 +78,7 @@ class LogReader:
         """
         head = _tidied(head)
         if self.notes.layout:
-            self._titles = _titles(self.notes.layout, head) if self._titles is None else self._titles
+            self._titles = titles(self.notes.layout, head) if self._titles is None else self._titles
             return
         problem = None
         for sample in _samples(head, data, evidence):
@@ -94,11 +88,11 @@ class LogReader:
                 problem = problem or self._unknown_format(sample, error)
                 continue
             if layout:
-                self.notes.layout, self.unrecognised, self._titles = layout, None, _titles(layout, sample)
+                self.notes.layout, self.unrecognised, self._titles = layout, None, titles(layout, sample)
                 break
         else:
             self.unrecognised = problem or self.unrecognised
-            self.notes.unrecognised_lines += sum(map(_is_content, data.decode().split("\n")))
+            self.notes.unrecognised_lines += sum(map(has_content, data.decode().split("\n")))
             if problem and max(self.notes.unrecognised_lines, 1) > patience_lines:
                 raise problem
         self._keep()
@@ -109,7 +103,7 @@ class LogReader:
         for first, end in self._sections(lines):
             try:
                 hits, rejects = self._read_section(lines.between(first, end), evidence)
-            except TimeError as error:
+            except LineError as error:
                 raise LineError(str(error), first + error.row) from None
             except ColumnError as error:
                 raise LineError(str(error), first) from None
@@ -130,7 +124,7 @@ class LogReader:
         is_spelled_freely = type(layout) is Delimited or layout.name in ("JSON", "--format")
         return not (is_spelled_freely and _DATE_WITH_ORDER.search(data))
 
-    def take_description(self) -> dict[str, str] | None:
+    def take_description(self) -> dict[str, Any] | None:
         """A row of `SOURCE_FIELDS`, once there is one, and only once."""
         description, self._description = self._description, None
         return description
@@ -164,6 +158,12 @@ class LogReader:
             texts = pl.select(pl.when(is_whole).then(texts)).to_series()
         times = self._times(layout, texts, evidence)
         is_hit = times["time"].is_not_null()
+        if type(layout) is Delimited:
+            # A total may pass for a spreadsheet's serial day.
+            doubtful = rows_where(is_content & (~is_hit | (texts.str.len_bytes() < _SHORTEST_TIME_BYTES)))
+            if margins := margin_rows(layout, lines, doubtful, self._options):
+                is_content = is_content.scatter(margins, False)
+                is_hit &= is_content
         reason = pl.when(is_whole.filter(~is_hit & is_content)).then(pl.lit("has no readable time"))
         rejects = self._rejects(
             lines, ~is_hit & is_content, reason.otherwise(pl.lit(f"does not fit the format ({layout.name})"))
@@ -184,12 +184,14 @@ class LogReader:
             is_content[lines.equal_to(text)] = False
         return layout.split(lines, self._options), pl.Series(is_content)
 
-    def _times(self, layout: Layout, texts: pl.Series, evidence: Evidence) -> pl.DataFrame:
+    def _is_in_utc(self, layout: Layout) -> bool:
         names = [plain(name) for name in layout.columns]
         time_name = names[assign_roles(layout.columns, self._options).positions["time"][0]]
         # CloudFront's JSON and CSV have W3C's fields.
-        utc = layout.name in ("W3C", "Caddy") or "cip" in names or "utc" in time_name
-        clock = Clock(self._options.tz, self._options.date_order or self.notes.date_order, utc)
+        return layout.name in ("W3C", "Caddy") or "cip" in names or "utc" in time_name
+
+    def _times(self, layout: Layout, texts: pl.Series, evidence: Evidence) -> pl.DataFrame:
+        clock = Clock(self._options.tz, self._options.date_order or self.notes.date_order, self._is_in_utc(layout))
         with suppress(AmbiguousDate):
             return clock.read(texts)
         order = evident_order([_distinct_dates(texts)])
@@ -210,7 +212,7 @@ class LogReader:
         text = pl.lit("") if self._private else pl.col("text").str.head(SHOWN_CHARACTERS)
         return odd.filter(pl.col("text").str.strip_chars(BLANK) != "").select("row", "reason", text=text)
 
-    def _describe(self, layout: Layout, hits: pl.DataFrame, time: str) -> dict[str, str]:
+    def _describe(self, layout: Layout, hits: pl.DataFrame, time: str) -> dict[str, Any]:
         positions = assign_roles(layout.columns, self._options).positions
 
         def label(*roles: str) -> str:
@@ -226,6 +228,8 @@ class LogReader:
             "visitor_sample": _shape(visitor) if self._private else visitor,
             "time_column": label("date", "time"),
             "time_sample": time,
+            "has_zone": self._is_in_utc(layout)
+            or any(way.offset_seconds is not None for way in readings(time).values()),
         }
 
     def _unknown_format(self, sample: bytes, cause: Unrecognised) -> WaterspoutError:
@@ -251,29 +255,6 @@ def _tidied(data: bytes) -> bytes:
 def _samples(head: bytes, data: bytes, evidence: Evidence) -> Iterator[bytes]:
     yield head
     yield _tidied(b"".join(islice(evidence(), 3)) or data)
-
-
-def _is_content(line: str) -> bool:
-    return not is_blank(line) and not line.startswith("#")
-
-
-def _titles(layout: Layout, head: bytes) -> list[str]:
-    """The lines above a header, but for any that are data."""
-    if type(layout) is not Delimited or layout.header is None:
-        return []
-    above = head.decode().split("\n")
-    rows = (
-        (line, split_line(line, layout.separator))
-        for line in above[: above.index(layout.header) if layout.header in above else 0]
-    )
-    width = sum(map(bool, layout.columns))
-
-    def is_data(cells: list[str]) -> bool:
-        return sum(map(bool, cells)) >= width and any(
-            is_time(cell) and (":" in cell or cell.isdigit()) for cell in cells
-        )
-
-    return [line for line, cells in rows if _is_content(line) and not is_data(cells)]
 
 
 def _distinct_dates(times: pl.Series) -> list[str]:

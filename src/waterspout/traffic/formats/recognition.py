@@ -31,6 +31,10 @@ def is_blank(line: str) -> bool:
     return not line.strip(BLANK)
 
 
+def has_content(line: str) -> bool:
+    return not is_blank(line) and not line.startswith("#")
+
+
 @lru_cache(maxsize=4)
 def recognise(head: bytes, options: ReadOptions) -> Layout | None:
     """The layout, or None if there are only blank lines and comments so far."""

@@ -11,8 +11,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from waterspout import WaterspoutError
-from waterspout.traffic.formats.lines import per_distinct
+from waterspout.traffic.formats.lines import LineError, per_distinct
 from waterspout.traffic.formats.spellings import (
     COMPACT,
     DAY_SECONDS,
@@ -41,15 +40,7 @@ _HOUR = pl.concat_str(_TEXT.str.head(_CUT), _AFTER_CUT, separator=WITHIN_HOUR)
 _MINUTES, _SECONDS = (_TEXT.str.slice(_CUT + start, 2).cast(pl.Int64) for start in (1, 4))
 
 
-class TimeError(WaterspoutError):
-    """A time can't be read without the user's say."""
-
-    def __init__(self, message: str, row: int = 0) -> None:
-        super().__init__(message)
-        self.row = row
-
-
-class AmbiguousDate(TimeError):
+class AmbiguousDate(LineError):
     """Day and month could be either way round."""
 
 
@@ -97,7 +88,7 @@ class Clock:
         if reading.unknown_zone and self.tz:
             row, text = _first_of_hour(hour, texts)
             problem = f"The zone {reading.unknown_zone} of {text!r} is ambiguous, so --tz can't convert it."
-            raise TimeError(f"{problem} Without --tz, days are taken as written.", row)
+            raise LineError(f"{problem} Without --tz, days are taken as written.", row)
         return reading.seconds, 0 if reading.offset_seconds is None and self.utc else reading.offset_seconds
 
     def _in_zone(self, times: pl.DataFrame) -> pl.DataFrame:
