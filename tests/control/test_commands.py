@@ -63,6 +63,16 @@ def test_a_file_without_a_topology_is_explained_without_our_frames(cli, source, 
     assert "load_app" not in error
 
 
+def test_flags_fall_back_on_what_the_file_passes_to_run(cli, counting):
+    cli.write("app.py", counting.app.read_text() + 'topology.run(name="own", seconds=0.1, workers=1, storage="disk")')
+    cli("run", "app.py", *counting.arguments)
+    cli("run", "app.py", "--name", "flag", *counting.arguments)
+    cli("submit", "app.py", "submitted", *counting.arguments)
+    runs = [(run["name"], run["status"], run["workers"]) for run in control.runs()]
+    assert runs == [("flag", "killed", 0), ("own", "killed", 0), ("submitted", "active", 1)]
+    assert sorted(os.listdir(cli.folder / "disk")) == ["flag", "own", "submitted"]
+
+
 def test_list_loads_nothing_heavy(stopped):
     command = [sys.executable, "-X", "importtime", "-m", "waterspout", "list"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -32,7 +32,11 @@ def run(
     from waterspout.control.app import load_app
     from waterspout.control.run import run
 
-    run(load_app(app, arguments or ()), name, workers=workers, ray=ray, storage=storage)
+    found = load_app(app, arguments or ())
+    run(
+        found.graph,
+        **found.settings(name=name, workers=workers, ray=ray, storage=storage, seconds=None, on_status=None),
+    )
 
 
 def submit(

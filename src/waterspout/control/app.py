@@ -1,14 +1,14 @@
 """Loads the topology of an app file."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
+from typing import Any, NamedTuple
 
-from waterspout.control.home import RunFolder
-from waterspout.control.job import Job
 from waterspout.launch.code import imported_own_modules
 from waterspout.model.errors import WaterspoutError
 from waterspout.model.graph import Graph
@@ -18,17 +18,27 @@ from waterspout.runtime.pickling import APP_MODULE
 _loading = ContextVar("loading", default=False)
 
 
+class App(NamedTuple):
+    graph: Graph
+    run_arguments: Mapping[str, Any] = {}
+    """What the file passed to `topology.run`, if it calls that."""
+
+    def settings(self, **flags: Any) -> dict[str, Any]:
+        """The command's flags, and for each that wasn't given, the file's choice."""
+        return {key: self.run_arguments.get(key) if flag is None else flag for key, flag in flags.items()}
+
+
 class _Offered(BaseException):
     """Carries the topology out of a file that calls `run` by itself."""
 
 
-def offer(graph: Graph) -> None:
+def offer(graph: Graph, **run_arguments: Any) -> None:
     """While a command loads an app, `topology.run()` hands the topology to that command instead of running it."""
     if _loading.get():
-        raise _Offered(graph)
+        raise _Offered(App(graph, run_arguments))
 
 
-def load_app(path: Path, arguments: Sequence[str] = ()) -> Graph:
+def load_app(path: Path, arguments: Sequence[str] = ()) -> App:
     """Runs the file as Python would, but with a `__name__` other than "__main__"."""
     try:
         source = path.read_bytes()
@@ -43,8 +53,8 @@ def load_app(path: Path, arguments: Sequence[str] = ()) -> Graph:
     try:
         exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
     except _Offered as offered:
-        graph: Graph = offered.args[0]
-        return graph
+        app: App = offered.args[0]
+        return app
     except Exception as error:
         # The first frame is this one, and for a file that doesn't compile there is no other.
         below = error.__traceback__ and error.__traceback__.tb_next
@@ -58,18 +68,18 @@ def load_app(path: Path, arguments: Sequence[str] = ()) -> Graph:
         if not others and b"__main__" in source:
             fix += ' What stands under `if __name__ == "__main__":` runs only with `python`.'
         raise WaterspoutError(f"{path} has no Topology called `topology`. {fix}")
-    return topology
+    return App(topology)
 
 
-def job_of(
-    app: Graph | str | PathLike[str], arguments: Sequence[str], workers: int | None, folder: RunFolder, ray: str | None
-) -> Job:
+@contextmanager
+def loaded(app: Graph | str | PathLike[str], arguments: Sequence[str]) -> Iterator[App]:
     """Leaves no trace of the file in this process, which may go on to load another."""
     if isinstance(app, Graph):
-        return Job.of(app, workers, folder, ray)
+        yield App(app)
+        return
     argv, import_path, imported = sys.argv, list(sys.path), set(sys.modules)
     try:
-        return Job.of(load_app(Path(app), arguments), workers, folder, ray)
+        yield load_app(Path(app), arguments)
     finally:
         sys.argv, sys.path[:] = argv, import_path
         for name in imported_own_modules().keys() - imported:

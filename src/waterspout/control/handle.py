@@ -50,11 +50,15 @@ def submit(
         ray: Run it on the Ray cluster at this address. "local" starts a private one.
         storage: A folder or s3:// URL for its checkpoints. The name remembers it.
     """
-    from waterspout.control.app import job_of
+    from waterspout.control.app import loaded
     from waterspout.control.background import start_in_background
+    from waterspout.control.job import Job
 
     folder = RunFolder(name)
-    start_in_background(job_of(app, arguments, workers, folder, ray), folder, storage)
+    with loaded(app, arguments) as found:
+        settings = found.settings(workers=workers, ray=ray, storage=storage)
+        job = Job.of(found.graph, settings["workers"], folder, settings["ray"])
+    start_in_background(job, folder, settings["storage"])
     return Run(name)
 
 

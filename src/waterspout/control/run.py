@@ -36,7 +36,7 @@ def run(
     ray: str | None = None,
     storage: str | None = None,
 ) -> RunResult:
-    offer(graph)
+    offer(graph, name=name, seconds=seconds, workers=workers, on_status=on_status, ray=ray, storage=storage)
     with ExitStack() as stack:
         if name is not None:
             folder = RunFolder(name)
