@@ -136,3 +136,25 @@ def test_a_stateful_spout_stopped_in_mid_hook_resumes_from_the_checkpoint_before
     assert "must return or yield" in run.interrupt().stderr
     again = cli.start("run", "app.py", "--name", "n")
     assert again.until(lambda: again.stdout) == "from 0\n"
+
+
+def test_a_forced_stop_names_a_bolt_that_holds_the_gil_and_its_logging_reaches_stderr(cli):
+    app = """
+        import ctypes, logging
+        from waterspout import Bolt, Topology
+        from waterspout.testing import ListSpout
+
+        logging.basicConfig(level=logging.INFO)
+
+        class Hog(Bolt):
+            def execute(self, tup):
+                logging.getLogger("app").info("hogging")
+                ctypes.PyDLL(None).sleep(600)
+
+        topology = Topology("hog", workers=2, message_timeout=3)
+        topology.spout("numbers", ListSpout([1], ["n"]))
+        topology.bolt("hog", Hog()).shuffle("numbers")
+    """
+    run = cli.start("run", cli.write("app.py", app))
+    run.until(lambda: "INFO:app:hogging" in run.stderr)
+    assert "'hog'" in run.interrupt().stderr.partition("Stopping by force")[2]

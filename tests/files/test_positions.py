@@ -290,4 +290,4 @@ def test_a_large_archive_is_wound_to_its_position_in_short_turns(monkeypatch):
     unpacked = []
     monkeypatch.setattr(content, "unpack", lambda read, size_bytes: unpacked.append(size_bytes) or read(size_bytes))
     assert rig.rerun() == []
-    assert 0 < sum(unpacked) < 15_000_000
+    assert 0 < sum(unpacked) < len(as_bytes(lines))

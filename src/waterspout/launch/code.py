@@ -4,6 +4,7 @@ A module from the snapshot keeps its original `__file__`, so it still finds the 
 """
 
 import linecache
+import logging
 import os
 import re
 import sys
@@ -34,10 +35,13 @@ class Code(Struct):
     import_path: list[str]
     argv: list[str]
     cwd: str
+    log_level: int | None = None
+    """That of the root logger, if the app has set logging up."""
 
     @classmethod
     def of_this_process(cls, *, snapshot: bool) -> "Code":
-        return cls(_own_modules() if snapshot else {}, _import_path(), list(sys.argv), os.getcwd())
+        log_level = logging.root.level if logging.root.handlers else None
+        return cls(_own_modules() if snapshot else {}, _import_path(), list(sys.argv), os.getcwd(), log_level)
 
     def import_path_here(self) -> list[str]:
         """The app's own folders as they were, and the libraries of the Python that runs now."""
@@ -46,6 +50,8 @@ class Code(Struct):
 
     def install(self) -> None:
         sys.argv[:] = self.argv
+        if self.log_level is not None:
+            logging.basicConfig(level=self.log_level)
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         for module in self.modules.values():
             # Tracebacks then quote the code that ran. An entry without a time stamp is never refreshed.

@@ -1,5 +1,6 @@
 """Turns heartbeats into what `status`, the UI and `/metrics` show. docs/operations.md explains the figures."""
 
+import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ _HISTORY_SECONDS = 600
 _RATE_SECONDS = 10
 _KEPT_SAMPLES = 1000
 _KEPT_ERRORS = 10
+_SILENT_SECONDS = 1.5
 _BOTTLENECK_CAPACITY = 0.5
 
 Sample = tuple[float, int]
@@ -37,6 +39,7 @@ class Monitor:
     def watch(self, placement: Placement, now: float) -> None:
         """Starts on a new incarnation, whose counts begin at 0."""
         self.memory_bytes: dict[int, int] = {}
+        self._heard_at = dict.fromkeys(range(placement.workers), now)
         self._placement = placement
         self._executors = {
             seat.executor: ExecutorStats(seat.executor, [TaskStats(task) for task in seat.tasks])
@@ -47,6 +50,7 @@ class Monitor:
         self._fresh_samples: dict[tuple[str, str], list[Sample]] = defaultdict(list)
 
     def hear(self, worker: int, heartbeat: Heartbeat) -> None:
+        self._heard_at[worker] = time.monotonic()
         self.memory_bytes[worker] = heartbeat.memory_bytes
         for stats in heartbeat.executors:
             if stats.tasks:
@@ -84,6 +88,10 @@ class Monitor:
             cause = f"{name!r} (task {busy.hook_task}) has been inside {busy.hook} for {busy.hook_seconds:.0f} s"
             advice = ". A spout that uses self.state must return or yield now and then"
             return cause + advice * (busy.hook == "next_tuple")
+        for worker, heard_at in self._heard_at.items():
+            if (seconds := time.monotonic() - heard_at) >= _SILENT_SECONDS:
+                names = sorted({repr(seat.component) for seat in self._placement.seats if seat.worker == worker})
+                return f"worker {worker} is silent for {seconds:.0f} s: {' or '.join(names)} may hold the GIL"
         behind = {self._placement.seats[one.executor].component for one in stats}
         first = next((name for name in self._placement.plan.components if name in behind), None)
         return f"{first!r} is behind" if first else "the workers are behind"
