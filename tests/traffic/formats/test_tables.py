@@ -30,6 +30,7 @@ def table(line, *above):
         table("{},{},{}", "# host,session,time"),
         table("{}\t{}\t{}", "Views in June", "Exported: 2019-07-01 10:00", ""),
         table("{};{};{}", "Views in June;;"),
+        table('{{"host": "{}", "session": "{}", "time": "{}"}}', "Views in June", ""),
         [*table("{}\t{}\t{}"), "Total\t2\t"],
         [*table("{},{},{}", "host,session,time"), '"Grand total",2,45000'],
         table("{},{},{}", "host,session,time")[:2] + table("{},{},{}", '"Host","Session ID","Time"')[::2],
@@ -66,6 +67,16 @@ def test_junk_before_a_tracking_log_is_rejected():
 def test_data_is_never_taken_for_a_title_or_a_total():
     assert read("a.example,x,2019-06-29", "", "a.example,y,2019-06-29")["visitor"] == ["x", "y"]
     assert read("session,time", "total,1561806080", "sum,2019-06-29 11:01")["visitor"] == ["total", "sum"]
+
+
+def test_dates_with_dots_have_the_day_first_unless_something_says_otherwise():
+    def days(*dates, **options):
+        return [clock[5:10] for clock in read(*(f"h,s,{date}.2024 10:00" for date in dates), **options).clocks]
+
+    assert days("05.10") == ["10-05"]
+    assert days("05.10", date_order="mdy") == ["05-10"]
+    assert days("05.10", "05.13") == ["05-10", "05-13"]
+    assert days("05.10", "05.13", "13.05") == ["10-05", "05-13", "05-13"]
 
 
 def test_a_header_that_moves_the_columns_stops_the_run():
@@ -130,6 +141,7 @@ def test_columns_by_name():
         (table("192.0.2.1\t/{1}\t{2}"), {}, "Pick one with --visitor"),
         (table("{},{},1.56181E+09", "host,session,time"), {}, r"column 3 \(time\) holds no readable time, but '1.56"),
         (table("{},{},{}", "host,session,time"), {"visitor": "sesion"}, "Did you mean 'session'"),
+        (table("{0},1.23457E+18,{2}"), {}, "rounded the ids in its column 2"),
         (table("{}\t{}\t{}"), {"visitor": "4"}, "columns are 1 to 3"),
         (table("{}\t{}\t{}"), {"time": "2"}, "holds no readable time"),
         (['{"level": "info", "time": 1561806080}'], {}, "session or an address"),

@@ -26,6 +26,7 @@ _MOST_COLUMNS = 2000
 _SAMPLE_ROWS = 20
 _WORDS = re.compile(r"[^\W\d][\w ()/-]*")
 _HOST_NAME = re.compile(r"(?:[\w-]+\.)+[A-Za-z]+")
+_ROUNDED = re.compile(r"\d(?:[.,]\d{1,5})?E\+\d\d")
 _MAY_BE_LEFT_OFF = ("agent", "referrer", "query", "site", "forwarded")
 
 
@@ -141,6 +142,13 @@ def _recognise(sample: Sequence[str], separator: str, name: str, options: ReadOp
         raise ColumnError(
             f"Its {label} holds no readable time, but {times_written[0][-1][:80]!r}. Pick one with --time."
         )
+    for position in roles.positions.get("visitor", ()):
+        rounded = [row[position] for row in body if len(row) > position and _ROUNDED.fullmatch(row[position])]
+        if len(rounded) * 2 > len(body):
+            raise ColumnError(
+                f"A spreadsheet has rounded the ids in its column {position + 1}, as in {rounded[0]!r}, so visitors "
+                "can't be told apart. Export that column as text."
+            )
     name = "tracking log" if roles.tracking and header is None else name
     return fitting + (header is not None), Delimited(name, tuple(columns), separator, header)
 

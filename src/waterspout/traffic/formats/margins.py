@@ -6,6 +6,7 @@ from itertools import takewhile
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.columns import ColumnError, assign_roles, by_role
 from waterspout.traffic.formats.delimited import MOST_TITLE_LINES, Delimited, split_line
+from waterspout.traffic.formats.json_lines import JsonLines
 from waterspout.traffic.formats.layout import Layout
 from waterspout.traffic.formats.lines import LineError, Lines, Rows, rows_where
 from waterspout.traffic.formats.recognition import has_content, is_blank
@@ -16,10 +17,11 @@ _FIGURES = r"[0-9]{2}"
 
 
 def titles(layout: Layout, head: bytes) -> list[str]:
-    if type(layout) is not Delimited:
-        return []
-    lines = head.decode().split("\n")
-    found = _above_header(layout, lines) if layout.header else _above_data(layout, lines)
+    found = []
+    if type(layout) is Delimited:
+        found = (_above_header if layout.header else _above_data)(layout, head.decode().split("\n"))
+    elif isinstance(layout, JsonLines):
+        found = _above_gap(head.partition(b"{")[0].decode().split("\n")[:-1])
     return list(filter(has_content, found))
 
 
@@ -68,5 +70,8 @@ def _above_data(layout: Delimited, lines: list[str]) -> list[str]:
     above = list(takewhile(is_no_data, lines[:MOST_TITLE_LINES]))
     if len(above) == len(lines[:MOST_TITLE_LINES]):
         return []
-    gap = max((at for at, line in enumerate(above) if is_blank(line)), default=0)
-    return above[:gap] + list(filter(is_padded, above[gap:]))
+    return _above_gap(above) + list(filter(is_padded, above))
+
+
+def _above_gap(lines: list[str]) -> list[str]:
+    return lines[: max((at for at, line in enumerate(lines[:MOST_TITLE_LINES]) if is_blank(line)), default=0)]

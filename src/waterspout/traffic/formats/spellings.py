@@ -50,7 +50,7 @@ class Reading(NamedTuple):
 
 @lru_cache(maxsize=1 << 16)
 def readings(text: str) -> dict[str | None, Reading]:
-    """The ways to read a time, by date order. The key is None where the spelling leaves no choice."""
+    """The ways to read a time, by date order. Under None is the one that holds unless an order is known."""
     text = re.sub(r"[ \t\xa0\u202f]+", " ", text).strip(" []'\"").lower()
     if reading := _number(text):
         return {None: reading}
@@ -75,7 +75,7 @@ def evident_order(batches: Iterable[Iterable[str]]) -> str | None:
     """The one date order that fits the first of these batches of dates, or as many as it takes to leave one."""
     fitting = {"dmy", "mdy", "ymd"}
     for batch in batches:
-        fitting.intersection_update(*(ways for ways in map(readings, batch) if ways and None not in ways))
+        fitting.intersection_update(*(ways for ways in map(readings, batch) if ways.keys() - {None}))
         if len(fitting) <= 1:
             return next(iter(fitting), None)
     return None
@@ -134,7 +134,7 @@ def _days(text: str) -> dict[str | None, int]:
         orders = ["mdy"]
     elif len(first) == 4:
         orders = ["ymd"]
-    elif second.isalpha() or (separator.startswith(".") and len(third) == 4):
+    elif second.isalpha():
         orders = ["dmy"]
     else:
         orders = ["dmy", "mdy"] if len(third) == 4 or separator.startswith(".") else ["dmy", "mdy", "ymd"]
@@ -146,4 +146,6 @@ def _days(text: str) -> dict[str | None, int]:
             month = _MONTHS.index(part["m"][:3]) + 1 if part["m"].isalpha() else int(part["m"])
             if 1970 <= year < 3000:
                 found[order if len(orders) > 1 else None] = (date(year, month, int(part["d"])) - _FIRST_DAY).days
+    if separator.startswith(".") and len(third) == 4 and "dmy" in found:
+        found[None] = found["dmy"]
     return found

@@ -74,10 +74,8 @@ class Clock:
 
     def _read_hour(self, hour: str, texts: pl.Series) -> tuple[int | None, int | None]:
         ways = readings(hour) if len(hour) < _LONGEST_BYTES else {}
-        reading: Reading | None = ways.get(None)
-        if reading is None and self.date_order not in (None, ANY_ORDER):
-            reading = ways.get(self.date_order)
-        elif reading is None and ways:
+        reading: Reading | None = ways.get(self.date_order) or ways.get(None)
+        if reading is None and ways and self.date_order in (None, ANY_ORDER):
             reading, *others = set(ways.values())
             if others or self.date_order is None:
                 row, text = _first_of_hour(hour, texts)
