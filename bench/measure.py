@@ -28,9 +28,9 @@ ROOT = Path(__file__).resolve().parent.parent
 CACHE = platformdirs.user_cache_path("waterspout") / "bench"
 WATERSPOUT = Path(sys.executable).with_name("waterspout")
 
-_SAMPLE_SECONDS = 0.02
+_SAMPLE_SECONDS = 0.05
 # Finding descendants reads all of /proc, which would take CPU from the command if done at every sample.
-_SAMPLES_PER_SEARCH = 8
+_SAMPLES_PER_SEARCH = 4
 
 
 class BenchError(Exception):

@@ -1,23 +1,24 @@
 """Prints `date pv uv max_depth` for each day of a tracking log (host, session and time, with tabs): pv_uv.py FILE"""
 
 import sys
+from datetime import date
 
 from waterspout import BatchBolt, Topology
 from waterspout.bolts import Aggregate, Count, Distinct, MaxRepeats
 from waterspout.connectors import FileSpout
 
 
-class Parse(BatchBolt):
+class Views(FileSpout):
     outputs = ("day", "session")
 
-    def execute(self, batch):
-        _host, session, time = batch["line"].str.splitn("\t", 3).struct.unnest()
-        day = time.str.to_date("%Y-%m-%d %H:%M:%S", strict=False)
-        is_sound = day.is_not_null() & (time.str.len_bytes() == 19)
-        for line in batch["line"].filter(~is_sound):
-            if line.strip():
+    def parse(self, block):
+        session, time = block.cells("\t", ["host", "session", "time"], only=[1, 2])
+        day = time.str.to_date("%Y-%m-%d %H:%M:%S", strict=False).alias("day")
+        is_sound = (day >= date(1970, 1, 1)).fill_null(False)
+        if not is_sound.all():
+            for line in filter(str.strip, block.lines()["line"].filter(~is_sound)):
                 self.dead_letter(line, "expected host, session and a time like 2019-06-29 11:01:20, with tabs between")
-        self.emit_batch(batch.select(day=day, session=session).filter(is_sound & (session != "")))
+        return day.to_frame().with_columns(session).filter(is_sound & (session != ""))
 
 
 class Print(BatchBolt):
@@ -29,8 +30,7 @@ class Print(BatchBolt):
 per_day = Aggregate(pv=Count(), uv=Distinct("session"), max_depth=MaxRepeats("session"))
 
 topology = Topology("pv-uv")
-topology.spout("lines", FileSpout(*sys.argv[1:] or sys.exit(__doc__)))
-topology.bolt("views", Parse(), parallelism=2).shuffle("lines")
+topology.spout("views", Views(*sys.argv[1:] or sys.exit(__doc__)), parallelism=2)
 topology.bolt("days", per_day).fields("views", "day")
 topology.bolt("print", Print()).global_("days", stream="final")
 

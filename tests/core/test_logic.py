@@ -63,7 +63,7 @@ def test_a_sender_behind_its_barrier_waits_for_the_others_or_for_an_abandon():
 
 
 @pytest.mark.parametrize(
-    ("takes_frames", "blocked_seconds", "window_rows"), [(False, 0, 100), (True, 0, 1000), (True, 0.1, 100)]
+    ("takes_frames", "blocked_seconds", "window_rows"), [(False, 0, 100), (True, 0, 1000), (True, 0.1, 300)]
 )
 def test_a_window_holds_a_tenth_of_a_second_and_for_slow_frames_a_second(takes_frames, blocked_seconds, window_rows):
     pace, credits = Pace(0, [1], takes_frames), []

@@ -13,6 +13,8 @@ from waterspout.core.messages import Credit
 
 QUEUED_WORK_SECONDS = 0.1
 QUEUED_BYTES = 8 * 2**20
+# Bolts on frames work in bursts, and their senders should not stand still during one.
+_FRAME_FACTOR = 3
 _MOST_ROWS = 4_000_000
 _GROWTH = 16
 # Until a bolt is measured it may take seconds for each tuple, and queued tuples must not time out.
@@ -39,7 +41,8 @@ class Window:
 
     @classmethod
     def initial(cls, senders: int, takes_frames: bool) -> "Window":
-        return cls(_FIRST_ROWS, max(2**18, QUEUED_BYTES // senders), _FIRST_FRAME_ROWS * takes_frames)
+        size_bytes = QUEUED_BYTES * (_FRAME_FACTOR if takes_frames else 1)
+        return cls(_FIRST_ROWS, max(2**18, size_bytes // senders), _FIRST_FRAME_ROWS * takes_frames)
 
     @property
     def overdrawn(self) -> bool:
@@ -82,7 +85,7 @@ class Pace:
         rows = self.rows_in(QUEUED_WORK_SECONDS) // senders
         if self._takes_frames:
             worthwhile = max(min(_FRAME_ROWS, self.rows_in(_FRAME_SECONDS)), self.rows_in(4 * self._tiny_call_seconds))
-            rows = max(rows, min(worthwhile, self._rows_in(QUEUED_WORK_SECONDS, self._blocked_seconds)))
+            rows = max(rows * _FRAME_FACTOR, min(worthwhile, self._rows_in(QUEUED_WORK_SECONDS, self._blocked_seconds)))
         return rows
 
     def credit(self, sender: int, rows: int, size_bytes: int) -> Credit | None:

@@ -44,6 +44,23 @@ class Block:
         # Polars takes bytes that start with "x^" for zlib, and finds no rows in them.
         return pl.read_lines(b"\n" + self.data).slice(1) if self.data.startswith(b"x") else pl.read_lines(self.data)
 
+    def cells(
+        self, separator: str, names: Sequence[str], quote: str | None = None, only: Sequence[int] | None = None
+    ) -> DataFrame:
+        """A row of text for each line. A cell that is missing is empty, and those beyond `names` are left out."""
+        import polars as pl
+
+        return self.read_csv(
+            separator=separator,
+            quote_char=quote,
+            schema=dict.fromkeys(names, pl.String),
+            columns=only,
+            empty_string_is_null=False,
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+        )
+
     def read_csv(self, *, has_header: bool = False, **options: Any) -> DataFrame:
         """`polars.read_csv` of the lines."""
         import polars as pl

@@ -53,16 +53,7 @@ class Lines:
         self, separator: str, width: int, quote: str | None = None, only: list[int] | None = None
     ) -> pl.DataFrame:
         """One row for each line, in columns named "0", "1" and so on. A cell that is missing is empty."""
-        return Block(self.data).read_csv(
-            separator=separator,
-            quote_char=quote,
-            schema=dict.fromkeys(map(str, range(width)), pl.String),
-            columns=only,
-            empty_string_is_null=False,
-            truncate_ragged_lines=True,
-            missing_columns="insert",
-            extra_columns="ignore",
-        )
+        return Block(self.data).cells(separator, list(map(str, range(width))), quote, only)
 
     def starting_with(self, character: str) -> NDArray[np.bool_]:
         found: NDArray[np.bool_] = self._bytes[self._starts] == ord(character)
