@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from waterspout import Input, Tuple
 from waterspout.bolts.functions import Relay
-from waterspout.bolts.grouped import key_getters
+from waterspout.bolts.key_fields import key_getters
 
 
 class Dedupe(Relay):
@@ -15,7 +15,7 @@ class Dedupe(Relay):
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         super().bind_inputs(inputs)
-        self._key_of = key_getters(self, inputs)
+        self._key_of = key_getters(type(self).__name__, inputs)
 
     def execute(self, tup: Tuple) -> None:
         key = self._key_of[tup.meta[:2]](tup)

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any, Literal
 
 from waterspout import Bolt, Input, TopologyError, Tuple, event_seconds
-from waterspout.bolts.grouped import key_getters
+from waterspout.bolts.key_fields import key_getters
 
 _LEFT, _RIGHT = 0, 1
 _time_of = itemgetter(0)
@@ -50,7 +50,7 @@ class Join(Bolt):
         if len(inputs) != 2:
             raise TopologyError("Join needs two inputs: .fields('left source', 'key').fields('right source', 'key').")
         left, right = inputs
-        self._key_of = key_getters(self, inputs)
+        self._key_of = key_getters(type(self).__name__, inputs)
         self._left = left.source, left.stream
         self._right_positions = [index for index, name in enumerate(right.fields) if name not in right.keys]
         fields = left.types | {

@@ -1,6 +1,7 @@
 """A bolt that gathers tuples by key takes the key from its grouping, so that the two can't disagree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from waterspout import Context, Grouping, Input, TopologyError
 
@@ -15,6 +16,17 @@ def key_fields(bolt: str, inputs: Sequence[Input]) -> tuple[str, ...]:
                 "Group every input by the same number of fields."
             )
     return first.keys
+
+
+def key_getters(bolt: str, inputs: Sequence[Input]) -> dict[tuple[str, str], Callable[[Any], Any]]:
+    """How to read the key, by source and stream, for a bolt that needs a fields grouping."""
+    for edge in inputs:
+        if edge.grouping is not Grouping.FIELDS:
+            raise TopologyError(
+                f"{bolt} takes its key from the grouping: .fields({edge.source!r}, {edge.fields[0]!r})."
+            )
+    key_fields(bolt, inputs)
+    return {(edge.source, edge.stream): edge.key_getter() for edge in inputs}
 
 
 def check_keys_meet(context: Context) -> None:

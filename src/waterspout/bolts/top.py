@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from waterspout import Bolt, Grouping, Input, TopologyError, Tuple, suggest
-from waterspout.bolts.grouped import key_getters
+from waterspout.bolts.key_fields import key_getters
 
 Ranking = list[tuple[Any, float]]
 
@@ -31,7 +31,7 @@ class RollingTopN(Bolt):
         self._weight = weight
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
-        self._key_of = key_getters(self, inputs)
+        self._key_of = key_getters(type(self).__name__, inputs)
         for source in inputs:
             if self._weight not in (None, *source.fields):
                 hint = suggest(str(self._weight), source.fields)
