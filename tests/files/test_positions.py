@@ -14,6 +14,7 @@ from tests.files.rig import Recorder, Rig, append, as_bytes, numbered
 from waterspout import StateError, WaterspoutError
 from waterspout.connectors import FileSpout
 from waterspout.connectors.files import claims, content
+from waterspout.connectors.files.lines import STRIPE_BYTES
 
 OLD, NEW = numbered("old", 200), numbered("new", 300)
 
@@ -290,4 +291,4 @@ def test_a_large_archive_is_wound_to_its_position_in_short_turns(monkeypatch):
     unpacked = []
     monkeypatch.setattr(content, "unpack", lambda read, size_bytes: unpacked.append(size_bytes) or read(size_bytes))
     assert rig.rerun() == []
-    assert 0 < sum(unpacked) < len(as_bytes(lines))
+    assert 0 < sum(unpacked) < 2 * STRIPE_BYTES + 2**20
