@@ -1,7 +1,7 @@
 import pytest
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
-from waterspout.traffic.agents import describe
+from waterspout.traffic.counting.agents import describe
 
 WEBKIT = "AppleWebKit/537.36 (KHTML, like Gecko) Chrome/124.0.6367.82"
 PEOPLE = {

@@ -20,7 +20,7 @@ from tests.support import EXAMPLES, WATERSPOUT
 from tests.traffic.logs import append, combined, hit, many_hits, report_of
 from tests.traffic.reference import comparable, expected
 from waterspout.traffic.results import Results, database_in
-from waterspout.traffic.terminal import print_report
+from waterspout.traffic.results.terminal import print_report
 
 
 @pytest.mark.parametrize("workers", [1, 3])

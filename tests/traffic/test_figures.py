@@ -13,7 +13,7 @@ from tests.traffic.logs import DAY, MIDNIGHT, hit
 from tests.traffic.reference import AGENTS, CHROME, comparable, expected
 from waterspout import WaterspoutError
 from waterspout.testing import ListSpout, TopologyHarness
-from waterspout.traffic import counting
+from waterspout.traffic.counting import counter
 from waterspout.traffic.formats import HIT_FIELDS, REJECT_FIELDS, REJECTS, SOURCE_FIELDS, SOURCES
 from waterspout.traffic.results import Results, database_in
 from waterspout.traffic.rules import Rules
@@ -73,7 +73,7 @@ def test_every_figure_is_exact(seed, tmp_path, monkeypatch):
     hits, rules, named = random_hits(rng), Rules(all=rng.random() < 0.3, param="q"), rng.random() < 0.8
     monkeypatch.setattr(Classify, "most_rows", rng.choice([1, 50, 1000]))
     monkeypatch.setattr(Count, "most_rows", rng.choice([1, 50, 1000]))
-    monkeypatch.setattr(counting, "_LEAST_ROWS", rng.choice([1, 20, 1000]))
+    monkeypatch.setattr(counter, "_LEAST_ROWS", rng.choice([1, 20, 1000]))
     run = Run(tmp_path, Job(rules), counters=rng.randint(1, 3), named=named, seed=seed)
     with run.harness as harness:
         waiting = list(hits)

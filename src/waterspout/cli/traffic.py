@@ -192,7 +192,7 @@ class _Output:
 
     def check(self) -> None:
         """Before the counting, which may take long."""
-        from waterspout.traffic.csv_export import PANELS
+        from waterspout.traffic.results.csv_export import PANELS
 
         since, until, html = self.since or date.min, self.until or date.max, self.html
         _refuse_if(
@@ -223,7 +223,7 @@ class _Output:
         elif self.html is None:
             from rich.console import Console
 
-            from waterspout.traffic.terminal import print_report
+            from waterspout.traffic.results.terminal import print_report
 
             console = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)
             print_report(
@@ -234,7 +234,7 @@ class _Output:
     def _export(self, report: dict[str, Any]) -> None:
         import json
 
-        from waterspout.traffic.csv_export import write_csv
+        from waterspout.traffic.results.csv_export import write_csv
 
         if self.as_json:
             # Escaping all but ASCII also keeps control characters from a terminal.

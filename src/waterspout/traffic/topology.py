@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from waterspout import BatchBolt, Spout, Topology, Transaction, Transactional, WaterspoutError
-from waterspout.traffic import figures as f
-from waterspout.traffic.database import Database
+from waterspout.traffic.counting.streams import BUSIEST, CLASSIFIED, COUNTED, COUNTS, DAYS, LINES, NAMES, VIEWS
 from waterspout.traffic.formats import REJECTS, SOURCES, ReadOptions
 from waterspout.traffic.results import database_in
+from waterspout.traffic.results.database import Database
 from waterspout.traffic.rules import Rules
 
 if TYPE_CHECKING:
     from polars import DataFrame
 
-    from waterspout.traffic.day_files import DayFiles
+    from waterspout.traffic.counting.day_files import DayFiles
 
 _MOST_PARALLELISM = 4
 
@@ -52,13 +52,13 @@ def traffic_topology(
     # A line shows once a checkpoint covers it.
     topology = Topology("traffic", workers=workers, checkpoint_seconds=0.5 if follow else 1)
     classify = topology.bolt("classify", Classify(job.rules), parallelism)
-    topology.bolt("count", Count(job), counters or parallelism).fields("classify", "day", "visitor", stream=f.VIEWS)
+    topology.bolt("count", Count(job), counters or parallelism).fields("classify", "day", "visitor", stream=VIEWS)
     total = topology.bolt("sum", Sum(job))
     for name, spout in spouts.items():
         topology.spout(name, spout, readers)
         classify.local_or_shuffle(name)
         total.global_(name, stream=REJECTS).global_(name, stream=SOURCES)
-    for source, streams in ("classify", (f.COUNTS, f.NAMES, f.LINES)), ("count", (f.DAYS, f.COUNTS, f.BUSIEST)):
+    for source, streams in ("classify", (COUNTS, NAMES, LINES)), ("count", (DAYS, COUNTS, BUSIEST)):
         for stream in streams:
             total.global_(source, stream=stream)
     return topology
@@ -114,14 +114,14 @@ class _KeepingFiles(Transactional, BatchBolt):
 
 
 class Classify(_Gathering):
-    outputs = {f.VIEWS: f.VIEW_FIELDS, f.COUNTS: f.COUNT_FIELDS, f.NAMES: f.NAME_FIELDS, f.LINES: f.LINE_FIELDS}
+    outputs = CLASSIFIED
     most_rows = 120_000
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
 
     def prepare(self) -> None:
-        from waterspout.traffic.classifying import Classifier
+        from waterspout.traffic.counting.classifier import Classifier
 
         super().prepare()
         # The lineage is random, lives as long as the counts do, and is known in every worker.
@@ -133,11 +133,11 @@ class Classify(_Gathering):
 
 
 class Count(_KeepingFiles, _Gathering):
-    outputs = {f.DAYS: f.DAY_FIELDS, f.COUNTS: f.COUNT_FIELDS, f.BUSIEST: f.BUSIEST_FIELDS}
+    outputs = COUNTED
     most_rows = 240_000
 
     def prepare(self) -> None:
-        from waterspout.traffic.counting import Counter
+        from waterspout.traffic.counting.counter import Counter
 
         super().prepare()
         counter = Counter(self.folder / "days", self.context, self.job.rules, self.job.busiest_count)
@@ -150,7 +150,7 @@ class Sum(_KeepingFiles):
     transient = ("_streams", "_summer", "_database")
 
     def prepare(self) -> None:
-        from waterspout.traffic.summing import Summer
+        from waterspout.traffic.counting.summer import Summer
 
         self._streams: dict[str, list[DataFrame]] = defaultdict(list)
         self._database = Database(database_in(self.folder), self.context, self.job.busiest_count)

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from waterspout.traffic.formats.columns import Roles, plain
-from waterspout.traffic.formats.layout import Layout
+from waterspout.traffic.formats.layouts import Layout
 from waterspout.traffic.formats.lines import patched
+from waterspout.traffic.formats.roles import Roles, plain
 
 UNREADABLE = -1
 

@@ -16,17 +16,17 @@ import polars as pl
 
 from waterspout import WaterspoutError
 from waterspout.traffic.formats import ReadOptions
-from waterspout.traffic.formats.columns import ColumnError, assign_roles, plain
-from waterspout.traffic.formats.combined import Combined
-from waterspout.traffic.formats.delimited import W3C, W3C_FIELDS, Delimited
 from waterspout.traffic.formats.hits import UNREADABLE, make_hits, read_statuses, time_texts
-from waterspout.traffic.formats.json_lines import JsonLines
-from waterspout.traffic.formats.layout import WHOLE, Layout
+from waterspout.traffic.formats.layouts import WHOLE, Layout
+from waterspout.traffic.formats.layouts.combined import Combined
+from waterspout.traffic.formats.layouts.delimited import W3C, W3C_FIELDS, Delimited
+from waterspout.traffic.formats.layouts.json_lines import JsonLines
+from waterspout.traffic.formats.layouts.margins import margin_rows, titles
+from waterspout.traffic.formats.layouts.templates import Template
 from waterspout.traffic.formats.lines import LineError, Lines, rows_where
-from waterspout.traffic.formats.margins import margin_rows, titles
 from waterspout.traffic.formats.recognition import BLANK, Unrecognised, has_content, is_blank, recognise
+from waterspout.traffic.formats.roles import ColumnError, assign_roles, plain
 from waterspout.traffic.formats.spellings import evident_order, readings
-from waterspout.traffic.formats.templates import Template
 from waterspout.traffic.formats.times import ANY_ORDER, AmbiguousDate, Clock
 
 NOTES_VERSION = 1

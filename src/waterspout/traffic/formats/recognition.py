@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from waterspout import WaterspoutError
-from waterspout.traffic.formats import ReadOptions, delimited, json_lines
-from waterspout.traffic.formats.columns import ColumnError, assign_roles
-from waterspout.traffic.formats.combined import SIGNATURE, Combined
-from waterspout.traffic.formats.delimited import W3C, W3C_FIELDS
-from waterspout.traffic.formats.format_strings import BUILT_IN
-from waterspout.traffic.formats.layout import WHOLE, Layout
+from waterspout.traffic.formats import ReadOptions
+from waterspout.traffic.formats.layouts import WHOLE, Layout, delimited, json_lines
+from waterspout.traffic.formats.layouts.combined import SIGNATURE, Combined
+from waterspout.traffic.formats.layouts.delimited import W3C, W3C_FIELDS
+from waterspout.traffic.formats.layouts.format_strings import BUILT_IN
+from waterspout.traffic.formats.layouts.templates import AWS_SIGNATURES, Template
 from waterspout.traffic.formats.lines import Lines
-from waterspout.traffic.formats.templates import AWS_SIGNATURES, Template
+from waterspout.traffic.formats.roles import ColumnError, assign_roles
 
 BLANK = ' \t,;|"[]\xa0\x1a'
 """Spreadsheets save an empty row as its separators, and a JSON array has its brackets on lines of their own."""

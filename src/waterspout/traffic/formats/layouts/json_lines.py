@@ -15,9 +15,9 @@ import numpy as np
 import polars as pl
 
 from waterspout.traffic.formats import ReadOptions
-from waterspout.traffic.formats.columns import assign_roles, by_role, role_of
-from waterspout.traffic.formats.layout import WHOLE, Layout, pick
+from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
 from waterspout.traffic.formats.lines import Lines, rows_where
+from waterspout.traffic.formats.roles import assign_roles, by_role, role_of
 
 Path = tuple[str, ...]
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from waterspout.traffic.figures import ALL_SITES, COUNT_MEASURES, Panel
+from waterspout.traffic.counting.streams import ALL_SITES, COUNT_MEASURES, Panel
 
 Column: TypeAlias = NDArray[Any]
 Columns: TypeAlias = dict[str, Column]

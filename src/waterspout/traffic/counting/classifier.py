@@ -10,8 +10,8 @@ import polars as pl
 import polars_hash
 
 from waterspout import key_hash, key_hashes
-from waterspout.traffic import agents
-from waterspout.traffic.columns import (
+from waterspout.traffic.counting import agents
+from waterspout.traffic.counting.columns import (
     Column,
     Columns,
     concat,
@@ -26,7 +26,7 @@ from waterspout.traffic.columns import (
     take,
     with_all_sites,
 )
-from waterspout.traffic.figures import (
+from waterspout.traffic.counting.streams import (
     AGENT_PANELS,
     COUNT_MEASURES,
     COUNTS,

@@ -4,12 +4,12 @@ from contextlib import suppress
 from itertools import takewhile
 
 from waterspout.traffic.formats import ReadOptions
-from waterspout.traffic.formats.columns import ColumnError, assign_roles, by_role
-from waterspout.traffic.formats.delimited import MOST_TITLE_LINES, Delimited, split_line
-from waterspout.traffic.formats.json_lines import JsonLines
-from waterspout.traffic.formats.layout import Layout
+from waterspout.traffic.formats.layouts import Layout
+from waterspout.traffic.formats.layouts.delimited import MOST_TITLE_LINES, Delimited, split_line
+from waterspout.traffic.formats.layouts.json_lines import JsonLines
 from waterspout.traffic.formats.lines import LineError, Lines, Rows, rows_where
 from waterspout.traffic.formats.recognition import has_content, is_blank
+from waterspout.traffic.formats.roles import ColumnError, assign_roles, by_role
 from waterspout.traffic.formats.spellings import is_time
 
 _TOTAL = r'(?i)^[ \t,;|"]*(?:(?:grand|sub)[ -]?)?(?:totals?|sum) *:?"? *[\t,;|]'

@@ -13,9 +13,9 @@ import re
 import polars as pl
 
 from waterspout.traffic.formats import ReadOptions
-from waterspout.traffic.formats.columns import assign_roles
-from waterspout.traffic.formats.layout import WHOLE, Layout, pick
+from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
 from waterspout.traffic.formats.lines import Lines, patched, per_distinct
+from waterspout.traffic.formats.roles import assign_roles
 
 _COLUMNS = ("remote_addr", "ident", "remote_user", "time_local", "request", "status", "bytes", "referer", "user_agent")
 _OPTIONAL_COLUMNS = ("x_forwarded_for", "vhost")

@@ -7,12 +7,22 @@ import numpy as np
 import polars as pl
 
 from waterspout import Context
-from waterspout.traffic import figures
-from waterspout.traffic.columns import Columns, as_columns, by_day, concat, joined_key, summed, take
-from waterspout.traffic.database import MOST_REJECTS, OTHER
-from waterspout.traffic.figures import ALL_SITES, COUNT_MEASURES, DAY_MEASURES, NO_ID, Panel
+from waterspout.traffic.counting.columns import Columns, as_columns, by_day, concat, joined_key, summed, take
+from waterspout.traffic.counting.long_tail import LongTail
+from waterspout.traffic.counting.streams import (
+    ALL_SITES,
+    BUSIEST,
+    COUNT_MEASURES,
+    COUNTS,
+    DAY_MEASURES,
+    DAYS,
+    LINES,
+    NAMES,
+    NO_ID,
+    Panel,
+)
 from waterspout.traffic.formats import REJECTS, SOURCES
-from waterspout.traffic.long_tail import LongTail
+from waterspout.traffic.results.database import MOST_REJECTS, OTHER
 
 _DATE = pl.col("day").cast(pl.Date).cast(pl.String)
 
@@ -26,14 +36,14 @@ class Summer:
     def sum(self, streams: Mapping[str, Sequence[pl.DataFrame]]) -> list[tuple[str, pl.DataFrame]]:
         """Rows for `Database.apply`, each with the name of their table."""
         empty = pl.DataFrame(schema={"id": pl.UInt64, "name": pl.String})
-        self._names = pl.concat(streams.get(figures.NAMES, [empty]))
-        frames = {name: pl.concat(parts, how="diagonal") for name, parts in streams.items() if name != figures.NAMES}
+        self._names = pl.concat(streams.get(NAMES, [empty]))
+        frames = {name: pl.concat(parts, how="diagonal") for name, parts in streams.items() if name != NAMES}
         tables = [(name, rows) for name, rows in self._tables(frames) if rows.height]
         self._names = empty
         return tables
 
     def _tables(self, frames: Mapping[str, pl.DataFrame]) -> Iterator[tuple[str, pl.DataFrame]]:
-        if (lines := frames.get(figures.LINES)) is not None:
+        if (lines := frames.get(LINES)) is not None:
             yield "lines", lines.select("counted", "filtered", rejected=pl.lit(0)).sum()
         if (rejects := frames.get(REJECTS)) is not None:
             yield "lines", pl.DataFrame({"counted": [0], "filtered": [0], "rejected": [rejects.height]})
@@ -43,16 +53,16 @@ class Summer:
             )
         if (sources := frames.get(SOURCES)) is not None:
             yield "sources", sources
-        if (days := frames.get(figures.DAYS)) is not None:
+        if (days := frames.get(DAYS)) is not None:
             yield (
                 "days",
                 self._placed(pl.DataFrame(_net(days, ("day", "site"), DAY_MEASURES))).select(
                     "site", "date", *DAY_MEASURES
                 ),
             )
-        if (busiest := frames.get(figures.BUSIEST)) is not None:
+        if (busiest := frames.get(BUSIEST)) is not None:
             yield "visitors", self._visitors(busiest)
-        if (counts := frames.get(figures.COUNTS)) is not None:
+        if (counts := frames.get(COUNTS)) is not None:
             yield from self._panels(counts)
 
     def _visitors(self, busiest: pl.DataFrame) -> pl.DataFrame:

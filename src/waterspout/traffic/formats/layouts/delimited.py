@@ -13,9 +13,9 @@ from functools import lru_cache
 import polars as pl
 
 from waterspout.traffic.formats import ReadOptions
-from waterspout.traffic.formats.columns import ColumnError, assign_roles, by_role, plain
-from waterspout.traffic.formats.layout import WHOLE, Layout, pick
+from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
 from waterspout.traffic.formats.lines import Lines, patched, rows_where
+from waterspout.traffic.formats.roles import ColumnError, assign_roles, by_role, plain
 from waterspout.traffic.formats.spellings import is_time
 
 W3C_FIELDS = "#Fields:"

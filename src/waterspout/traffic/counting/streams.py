@@ -43,20 +43,19 @@ VIEW_FIELDS = ("day", "visitor", "site", "second", "hour", *(panel.field for pan
 DAYS = "days"
 """Amounts to add. A late line can join two visits, so they may be negative."""
 DAY_MEASURES = ("pv", "uv", "visits", "bounces", "visit_seconds")
-DAY_FIELDS = ("day", "site", *DAY_MEASURES)
 
 COUNTS = "counts"
 """Amounts to add, like `DAYS`. Only pages have entries and exits."""
 COUNT_MEASURES = ("hits", "uv", "entries", "entry_uv", "exits", "exit_uv")
-COUNT_FIELDS = ("day", "site", "panel", "id", *COUNT_MEASURES)
 
 BUSIEST = "busiest"
 """Candidates for a day's busiest visitors, with their views so far."""
-BUSIEST_FIELDS = ("day", "site", "id", "pv")
 
 NAMES = "names"
 """Sent for every id that gains hits, before the same checkpoint as the gain."""
-NAME_FIELDS = ("id", "name")
 
 LINES = "lines"
-LINE_FIELDS = ("counted", "filtered")
+
+_COUNT_FIELDS = ("day", "site", "panel", "id", *COUNT_MEASURES)
+CLASSIFIED = {VIEWS: VIEW_FIELDS, COUNTS: _COUNT_FIELDS, NAMES: ("id", "name"), LINES: ("counted", "filtered")}
+COUNTED = {DAYS: ("day", "site", *DAY_MEASURES), COUNTS: _COUNT_FIELDS, BUSIEST: ("day", "site", "id", "pv")}

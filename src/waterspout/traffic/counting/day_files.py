@@ -21,7 +21,7 @@ import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from waterspout import Context, StateError, key_groups
-from waterspout.traffic.columns import Column, Columns, concat, is_uniform, length, take
+from waterspout.traffic.counting.columns import Column, Columns, concat, is_uniform, length, take
 
 _HEADER = b"WSDAY\0\0\1"
 """The last byte is the format's version. The columns follow, one after another, each padded to 8 bytes."""

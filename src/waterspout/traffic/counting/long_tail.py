@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from waterspout import Context
-from waterspout.traffic.columns import (
+from waterspout.traffic.counting.columns import (
     Column,
     Columns,
     concat,
@@ -21,8 +21,8 @@ from waterspout.traffic.columns import (
     summed,
     take,
 )
-from waterspout.traffic.day_files import DayFiles
-from waterspout.traffic.figures import ALL_SITES, COUNT_MEASURES, NO_ID
+from waterspout.traffic.counting.day_files import DayFiles
+from waterspout.traffic.counting.streams import ALL_SITES, COUNT_MEASURES, NO_ID
 
 HITS_TO_BE_LISTED = 10
 

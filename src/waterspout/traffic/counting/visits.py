@@ -6,7 +6,7 @@ visits. So what new views change is the figures of their visitors' visits afterw
 
 import numpy as np
 
-from waterspout.traffic.columns import (
+from waterspout.traffic.counting.columns import (
     PLACE,
     Columns,
     constant,
@@ -25,7 +25,7 @@ from waterspout.traffic.columns import (
     take,
     within,
 )
-from waterspout.traffic.figures import DAY_MEASURES, DAY_SECONDS, NO_ID, Panel
+from waterspout.traffic.counting.streams import DAY_MEASURES, DAY_SECONDS, NO_ID, Panel
 
 MOST_GAP_SECONDS = 30 * 60
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import polars as pl
 
 from waterspout.traffic.formats import ReadOptions
-from waterspout.traffic.formats.columns import assign_roles, role_of
-from waterspout.traffic.formats.format_strings import FormatString, Variable, parse_format
-from waterspout.traffic.formats.layout import WHOLE, Layout, pick
+from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
+from waterspout.traffic.formats.layouts.format_strings import FormatString, Variable, parse_format
 from waterspout.traffic.formats.lines import Lines, patched
+from waterspout.traffic.formats.roles import assign_roles, role_of
 
 _LOAD_BALANCER = (
     "$time_iso8601 $elb $client:$client_port $target $request_processing_time $target_processing_time "

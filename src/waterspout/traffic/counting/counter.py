@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from waterspout import Context, key_hashes
-from waterspout.traffic import visits
-from waterspout.traffic.columns import (
+from waterspout.traffic.counting import visits
+from waterspout.traffic.counting.columns import (
     PLACE,
     Column,
     Columns,
@@ -33,9 +33,8 @@ from waterspout.traffic.columns import (
     with_all_sites,
     within,
 )
-from waterspout.traffic.database import LAST_SEEN_SECONDS
-from waterspout.traffic.day_files import DayFiles
-from waterspout.traffic.figures import (
+from waterspout.traffic.counting.day_files import DayFiles
+from waterspout.traffic.counting.streams import (
     AGENT_PANELS,
     ALL_SITES,
     BUSIEST,
@@ -48,6 +47,7 @@ from waterspout.traffic.figures import (
     VIEW_PANELS,
     Panel,
 )
+from waterspout.traffic.results.database import LAST_SEEN_SECONDS
 from waterspout.traffic.rules import Rules
 
 _LEAST_ROWS = 20_000

@@ -14,8 +14,8 @@ from typing import Any, Literal, TypeAlias
 from xxhash import xxh3_64_digest
 
 from waterspout import StateError, WaterspoutError, suggest
-from waterspout.traffic.database import LATEST_DATE, OTHER, SCHEMA, check_version, stored_rules
-from waterspout.traffic.figures import DAY_MEASURES
+from waterspout.traffic.counting.streams import DAY_MEASURES
+from waterspout.traffic.results.database import LATEST_DATE, OTHER, SCHEMA, check_version, stored_rules
 from waterspout.traffic.rules import Rules
 
 Row: TypeAlias = dict[str, Any]
