@@ -1,6 +1,8 @@
 import json
 import os
+from urllib.parse import quote, urlencode
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,8 +52,11 @@ def test_logs_are_filtered_followed_and_free_of_passwords_and_escapes(cli):
     following = cli.start("logs", "n", "-f", "--component", "sink")
     (cli.folder / "go").touch()
     following.until(lambda: "ValueError: refused ***" in following.stdout)
-    assert wait_for(run.dead_letters)[0]["value"] == {"text": "bad"}
+    (letter,) = wait_for(run.dead_letters)
+    assert (letter["value"], letter["reason"]) == ({"text": "bad"}, "ValueError: refused ***")
     shown = cli("status", "n", "--json").stdout + cli("status", "n").stdout
+    parent = psutil.Process(run.status()["coordinator"]["pid"]).parent()
+    command_lines = str([process.cmdline() for process in (parent, *parent.children(recursive=True))])
     run.kill()
     assert "source" not in following.wait().stdout
 
@@ -60,8 +65,10 @@ def test_logs_are_filtered_followed_and_free_of_passwords_and_escapes(cli):
         assert expected in text
     assert "from a child" in text
     assert "can't reach redis://me:***@db/0 with ***" in text
-    stored = "".join(path.read_text() for path in [run.folder / "status.json", *run.folder.glob("logs/*")])
-    assert "in-config" not in shown + stored and "in-argument" not in shown + stored
+    files = [path for path in run.folder.rglob("*") if path.is_file()]
+    for password in ("in-config", "in-argument"):
+        assert password not in shown + command_lines
+        assert [path.name for path in files if password.encode() in path.read_bytes()] == ["job"]
 
     def levels(*flags):
         return {json.loads(line)["level"] for line in cli("logs", "n", "--json", *flags).stdout.splitlines()}
@@ -106,11 +113,23 @@ def test_the_log_stays_within_its_size(tmp_path):
         (["--api-key=p@ss w"], {}),
         (["postgres://me:p%40ss%20w@db/x"], {}),
         (["https://db/x?user=me&token=p%40ss%20w"], {}),
+        (["--dsn", "host=db password = 'p@ss w' user=me"], {}),
+        (["--dsn=Server=db;Pwd=p%40ss%20w"], {}),
+        (['{"user": "me", "password": "p@ss w"}'], {}),
+        ([], {"headers": {"Authorization": b"p@ss w"}}),
         ([], {"kafka": [{"sasl.password": "p@ss w"}]}),
     ],
 )
 def test_passwords_are_found(arguments, config):
     assert censored("me: p@ss w!", find_passwords(arguments, config)) == "me: ***!"
+
+
+@pytest.mark.parametrize(
+    "quoted", [repr, ascii, json.dumps, quote, lambda text: urlencode({"": text}), lambda text: repr(text.encode())]
+)
+def test_a_password_is_hidden_however_a_message_quotes_it(quoted):
+    password = 'grün/"1" \\ 2'
+    assert censored(quoted(password), find_passwords(["--password", password], {})).strip("b'\"=") == "***"
 
 
 def test_other_settings_are_not_taken_for_passwords():

@@ -35,7 +35,8 @@ def test_a_submitted_topology_is_steered_killed_started_and_forgotten(cli, count
     assert component(run, "numbers")["emitted"] == 0
     cli("activate", "c")
     wait_for(lambda: component(run, "numbers")["emitted"] == 1000)
-    wait_for(run.history)
+    first, second, *_ = wait_for(lambda: run.history()[1:] and run.history())
+    assert run.history(after=first["time"])[0] == second
 
     workers = pids(run)
     assert "kill c" in cli("forget", "c", code=1).stderr

@@ -1,16 +1,20 @@
 import json
 import os
 import re
+import signal
 import socket
 import ssl
 import subprocess
+import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.control.counting import Counting, component
+from tests.control.counting import Counting, component, wait_until_active
 from tests.ray.hosts import ADDRESS, LOOPBACK, SWITCH, Network
 from tests.ray.seaweed import BUCKET
 from tests.servers import running
@@ -77,6 +81,43 @@ def test_a_laptops_checkpoint_resumes_on_the_cluster_and_back(cluster, counting,
     assert store.part("checkpoints").names()
     run.forget()
     assert [store.part(part).names() for part in ("checkpoints", "logs", "dead-letters", "cluster")] == [[]] * 4
+
+
+def test_an_interrupted_submit_leaves_its_code_stored_and_its_password_nowhere_else(cluster, counting, s3):
+    counting.submit().kill()
+    gate, head = counting.folder / "gate", cluster.head
+    waiting = 'while not (FOLDER / "gate").exists(): time.sleep(0.05)\n        self.log.info("new, %s", sys.argv[3])'
+    counting.app.write_text(counting.app.read_text().replace('self.log.info("prepared")', waiting))
+    counting.arguments += ("--password", "in-argument")
+    run = control.Run(counting.name)
+    with ThreadPoolExecutor() as pool:
+        command = "submit", counting.app, run.name, "--ray", ADDRESS, *counting.arguments
+        submitting = pool.submit(head.waterspout, *command, code=-signal.SIGKILL, env=s3.environment)
+        wait_for(lambda: submitting.done() or (run.is_running() and run.status()["workers"]))
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.cmdline()[-1:] == ["in-argument"]:
+                    process.kill()
+        submitting.result()
+    gate.touch()
+    wait_until_active(run)
+    run.kill()
+    head.waterspout("start", run.name, env=s3.environment)
+    wait_for(lambda: len(run.logs(search="new, ***").records) == 8)
+    counting.finish(run, 1500)
+
+    listing = "import ray; ray.init('auto'); print([job['Entrypoint'] for job in ray._private.state.jobs()])"
+    environment = head.environment | LOOPBACK | {"RAY_AUTH_MODE": "token"}
+    jobs = subprocess.check_output([*head.inside(), sys.executable, "-c", listing], env=environment)
+    store = Store.of(RunFolder(run.name))
+    parts = map(store.part, ("checkpoints", "logs", "cluster"))
+    stored = [part.read(name) for part in parts for name in part.names()]
+    ray_logs = [path for host in cluster.hosts for path in host.local.glob("ray/session_2*/logs/*") if path.is_file()]
+    assert b"waterspout" in jobs and ray_logs
+    assert not any(b"in-argument" in data for data in (jobs, *stored, *map(Path.read_bytes, ray_logs)))
+
+    store.clear("checkpoints")
+    assert "deleted or replaced" in head.waterspout("start", run.name, code=1, env=s3.environment).stderr
 
 
 def test_only_one_of_many_racing_writers_creates_an_object(cluster, s3):

@@ -1,4 +1,12 @@
-"""Finds and steers named runs: what the commands do, as a Python API."""
+"""Starts runs, and finds and steers the named ones: what the commands do, as a Python API.
+
+Starting    `topology` and `app` give a graph, of which `job` makes something to store. Its coordinator runs in this
+            process (`run`), under a `parent` that restarts it (`background`), or as a Ray actor (`cluster`).
+Inside      `service` answers the requests that come over the `channel`. The `journal` takes the run's output, without
+            `passwords`, to the `terminal`, the `logs` and the `dead_letters`.
+Outside     `handle` is the API. It reaches the coordinator on this machine (`sites`) or on Ray (`ray_site`).
+At rest     `home` is the name's folder, and `store` holds its checkpoints: there, in another folder, or in `s3`.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -25,24 +25,23 @@ _UNREACHABLE_SECONDS = 30
 
 def start_in_background(job: Job, folder: RunFolder, storage: str | None) -> None:
     """Returns once it runs, and raises if it can't."""
-    is_on_cluster = job.ray not in (None, "local")
+    cluster = None if job.ray == "local" else job.ray
     with holding(folder) as lock:
         store = Store.chosen(folder, storage)
-        if job.ray is not None and is_on_cluster:
-            from waterspout.launch.ray.session import connected
-
-            folder.coordinator_stderr.write_text("")
-            with connected(job.ray, job.code):
-                from waterspout.control.cluster import detach
-
-                detach(job, folder, store, _first_status(job, folder))
-            if not folder.job.exists():
-                job.save(folder.job)
+        if cluster is not None:
+            _detach_on_cluster(job, folder, store, cluster)
         else:
             try:
                 _detach_here(job, folder, store, lock)
             except OSError as error:
                 raise unwritable(str(folder.path), error) from None
+    _wait_until_it_runs(folder)
+    if cluster is not None:
+        # A coordinator on this machine does that by itself.
+        job.keep(folder)
+
+
+def _wait_until_it_runs(folder: RunFolder) -> None:
     site, answered_at = site_of(folder), time.monotonic()
     while (status := site.known_status())["status"] == "recovering":
         if status["error"] is None:
@@ -52,8 +51,6 @@ def start_in_background(job: Job, folder: RunFolder, storage: str | None) -> Non
         time.sleep(site.poll_seconds)
     if status["status"] == "failed":
         raise RunError(f"{status['error']}\n{folder.coordinator_stderr.read_text(errors='replace')[-2000:]}".strip())
-    if is_on_cluster:
-        job.save(folder.job)
 
 
 def _first_status(job: Job, folder: RunFolder) -> dict[str, Any]:
@@ -62,6 +59,19 @@ def _first_status(job: Job, folder: RunFolder) -> dict[str, Any]:
         job.plan, LocalLauncher(job.program, job.code, foreground=False), journal, folder.name
     ).status()
     return status | {"coordinator": None, "ray": job.ray}
+
+
+def _detach_on_cluster(job: Job, folder: RunFolder, store: Store, address: str) -> None:
+    from waterspout.launch.ray.session import connected
+
+    folder.coordinator_stderr.write_text("")
+    with connected(address, job.code):
+        # Ray reads its settings when it is imported, and `connected` has made them by now.
+        from waterspout.control.cluster import detach
+
+        detach(job, folder, store, _first_status(job, folder))
+    if not folder.job.exists():
+        job.save(folder.job)
 
 
 def _detach_here(job: Job, folder: RunFolder, store: Store, lock: int) -> None:

@@ -21,6 +21,7 @@ import ray
 from msgspec.structs import replace
 
 from waterspout.control import channel, logs
+from waterspout.control.dead_letters import ScreenedDeadLetters
 from waterspout.control.home import ENDED, RunFolder, encode_record, read_record, write_record
 from waterspout.control.job import Job
 from waterspout.control.journal import LocalJournal
@@ -32,7 +33,7 @@ from waterspout.launch.ray.launcher import RayLauncher, check_room
 from waterspout.launch.ray.nodes import ROLE_LABEL
 from waterspout.launch.ray.survey import Survey, is_head, living_nodes, take_survey
 from waterspout.model.errors import WaterspoutError
-from waterspout.runtime.checkpoints import DeadLetters, Superseded
+from waterspout.runtime.checkpoints import Superseded
 
 _PUBLISH_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 5.0
@@ -40,15 +41,16 @@ _HEARTBEAT_SECONDS = 5.0
 
 def detach(job: Job, folder: RunFolder, store: Store, status: dict[str, Any]) -> None:
     """Call it while connected to Ray."""
-    _end_predecessor(folder.name, store)
+    _end_predecessor(folder.name)
     with store.explained():
         survey = take_survey(job.paths, job.code.cwd, store.part(PART))
         check_room(job.plan, survey)
         store.adopt(folder)
         submission, secret = os.urandom(8).hex(), os.urandom(32)
         store.part(PART).delete(PLAN)
+        job.save(folder.next_job)
         store.put(PART, OWNER, encode_record({"submission": submission, "address": None}))
-        store.put(PART, STATUS, encode_record(status | {"published_at": time.time()}))
+        _publish_status(store, status)
     tls = {name: os.environ[name] for name in ("RAY_USE_TLS", *TLS_FILES) if name in os.environ}
     write_record(folder.cluster, {"submission": submission, "secret": secret.hex(), "tls": tls})
     write_record(folder.status, status)
@@ -64,11 +66,11 @@ def detach(job: Job, folder: RunFolder, store: Store, status: dict[str, Any]) ->
         ray.get(actor.remote(shipped, folder, store, survey, submission, secret).started.remote())
     except ray.exceptions.RayError as error:
         if (published(store, STATUS) or status)["status"] not in ENDED:
-            _end_predecessor(folder.name, store)
+            _end_predecessor(folder.name)
             raise WaterspoutError(f"The coordinator can't start on Ray:\n{error}") from None
 
 
-def _end_predecessor(name: str, store: Store) -> None:
+def _end_predecessor(name: str) -> None:
     """An ended coordinator ends its own actor, but may not have got that far."""
     with suppress(ValueError):
         actor = ray.get_actor(name)
@@ -78,14 +80,21 @@ def _end_predecessor(name: str, store: Store) -> None:
         ray.kill(actor)
 
 
+def _publish_status(store: Store, status: dict[str, Any]) -> None:
+    store.put(PART, STATUS, encode_record(status | {"published_at": time.time()}))
+
+
 class _Coordinator:
+    """Ray stores this class's name and arguments, and makes it anew after a restart of the cluster."""
+
     def __init__(
         self, job: Job, folder: RunFolder, store: Store, survey: Survey, submission: str, secret: bytes
     ) -> None:
         self._store = store
         self._scratch = RunFolder(folder.name, Path(tempfile.mkdtemp(prefix="waterspout-")))
         self._scratch.logs.mkdir(parents=True)
-        self._published: dict[str, object] = {}
+        self._published_log_sizes: dict[Path, int] = {}
+        self._published_news: object = None
         self._lock = threading.Lock()
         self._has_ended = False
         self._is_over = threading.Event()
@@ -114,7 +123,7 @@ class _Coordinator:
         store.put(PART, OWNER, encode_record(self._owner))
 
         first_log = max(logs.file_numbers(store.part("logs").names()), default=0) + 1
-        letters = _OwnedDeadLetters(store.dead_letters(), self)
+        letters = ScreenedDeadLetters(store.dead_letters(), self._fenced)
         journal = LocalJournal(self._scratch, letters, job.passwords, foreground=False, first_log=first_log)
         self._service = Service(job, folder, store, journal, launcher, self._keep_plan)
         self._service.coordinator.node = launcher.network.host
@@ -126,14 +135,19 @@ class _Coordinator:
             threading.Thread(target=target, daemon=True).start()
 
     def started(self) -> None:
-        pass
+        """Ray runs a call only once `__init__` has returned."""
 
     def is_owner(self) -> bool:
         return not self._is_over.is_set() and published(self._store, OWNER) == self._owner
 
-    def check_owner(self) -> None:
+    def _check_owner(self) -> None:
         if published(self._store, OWNER) != self._owner:
             self._exit()
+
+    def _fenced(self, letters: Sequence[bytes]) -> Sequence[bytes]:
+        """Dead letters are written before the manifest that fences them, so they need a check of their own."""
+        self._check_owner()
+        return letters
 
     def _run(self) -> None:
         try:
@@ -158,7 +172,7 @@ class _Coordinator:
 
     def _keep_plan(self, job: Job) -> None:
         with self._store.explained():
-            self.check_owner()
+            self._check_owner()
             self._store.put(PART, PLAN, pickle.dumps(job.plan))
 
     def _publish_regularly(self) -> None:
@@ -174,22 +188,24 @@ class _Coordinator:
             # A coordinator that fails because it was superseded must not speak for its successor.
             if status is None or (status["status"] in ENDED and not self._has_ended):
                 return False
-            files = sorted(self._scratch.logs.iterdir())
-            state: dict[str, object] = {file.name: file.stat().st_size for file in files}
-            state[STATUS] = status, time.monotonic() // _HEARTBEAT_SECONDS
-            if state != self._published:
-                self.check_owner()
-                for file in files:
-                    if state[file.name] != self._published.get(file.name):
-                        self._store.put("logs", file.name, file.read_bytes())
-                if state.keys() != self._published.keys():
-                    stored = self._store.part("logs")
-                    for number in logs.file_numbers(stored.names())[: -logs.KEPT_FILES]:
-                        stored.delete(logs.file_name(number))
-                self._store.put(PART, STATUS, encode_record(status | {"published_at": time.time()}))
-                self._published = state
+            log_sizes = {file: file.stat().st_size for file in sorted(self._scratch.logs.iterdir())}
+            news = status, time.monotonic() // _HEARTBEAT_SECONDS
+            if (log_sizes, news) != (self._published_log_sizes, self._published_news):
+                self._check_owner()
+                self._publish_log(log_sizes)
+                _publish_status(self._store, status)
+                self._published_log_sizes, self._published_news = log_sizes, news
             return True
         return False
+
+    def _publish_log(self, sizes: dict[Path, int]) -> None:
+        for file, size_bytes in sizes.items():
+            if size_bytes != self._published_log_sizes.get(file):
+                self._store.put("logs", file.name, file.read_bytes())
+        if sizes.keys() != self._published_log_sizes.keys():
+            stored = self._store.part("logs")
+            for number in logs.file_numbers(stored.names())[: -logs.KEPT_FILES]:
+                stored.delete(logs.file_name(number))
 
     def _exit(self) -> None:
         """If Ray still counts this process as the actor, it starts another. That one takes over or ends the actor."""
@@ -201,20 +217,6 @@ class _Coordinator:
             self._is_over.set()
         shutil.rmtree(self._scratch.path.parent, ignore_errors=True)
         ray.kill(ray.get_runtime_context().current_actor)
-
-
-class _OwnedDeadLetters:
-    """Letters are written before the manifest that fences them, so they need a check of their own."""
-
-    def __init__(self, letters: DeadLetters, coordinator: _Coordinator) -> None:
-        self.place = letters.place
-        self.rewind = letters.rewind
-        self._letters = letters
-        self._coordinator = coordinator
-
-    def append(self, lines: Sequence[bytes]) -> int:
-        self._coordinator.check_owner()
-        return self._letters.append(lines)
 
 
 _CoordinatorActor: Any = ray.remote(num_cpus=0, max_restarts=-1)(_Coordinator)

@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from waterspout.runtime.checkpoints import DeadLetters
 from waterspout.runtime.storage import Storage, unwritable
 
 
@@ -24,6 +25,7 @@ class DeadLetterFile:
             os.close(descriptor)
             self._path = Path(name)
         try:
+            self._path.touch(mode=0o600)
             with self._path.open("ab") as file:
                 file.writelines(lines)
                 file.flush()
@@ -81,3 +83,21 @@ class DeadLetterObjects:
             if len(lines) < count:
                 lines[:0] = self._storage.read(name).splitlines()
         return lines[max(0, len(lines) - count) :]
+
+
+class ScreenedDeadLetters:
+    """Lines pass through `screen` before they are stored. It may change them, or not return."""
+
+    def __init__(self, letters: DeadLetters, screen: Callable[[Sequence[bytes]], Sequence[bytes]]) -> None:
+        self._letters = letters
+        self._screen = screen
+
+    @property
+    def place(self) -> str:
+        return self._letters.place
+
+    def append(self, lines: Sequence[bytes]) -> int:
+        return self._letters.append(self._screen(lines))
+
+    def rewind(self, size_bytes: int) -> None:
+        self._letters.rewind(size_bytes)

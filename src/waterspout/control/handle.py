@@ -9,7 +9,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from waterspout.control import channel
-from waterspout.control.home import ENDED, RunFolder, home_folder, run_names
+from waterspout.control.home import ENDED, RunFolder, home_folder, is_run, run_names
 from waterspout.control.sites import LocalSite, holding, site_of
 from waterspout.model.errors import RunError, StateError, WaterspoutError, suggest
 
@@ -66,8 +66,8 @@ class Run:
     """A named run, running or stopped. Each call that steers it returns once it is in effect."""
 
     def __init__(self, name: str) -> None:
-        if name not in (names := run_names()):
-            raise NoSuchRun(f"There is no run called {name!r} in {home_folder()}. {suggest(name, names)}")
+        if not is_run(name):
+            raise NoSuchRun(f"There is no run called {name!r} in {home_folder()}. {suggest(name, run_names())}")
         self.name = name
         self._folder = RunFolder(name)
         self.folder = self._folder.path
@@ -90,10 +90,13 @@ class Run:
                 checkpoint["age_seconds"] = time.time() - checkpoint["time"]
         return status
 
-    def history(self) -> list[dict[str, Any]]:
-        """Each component's rates and latencies for every second of the last ten minutes. A stopped run has none."""
+    def history(self, after: float = 0) -> list[dict[str, Any]]:
+        """Each component's rates and latencies for every second of the last ten minutes. A stopped run has none.
+
+        Pass a point's `time` as `after` to get only the later ones.
+        """
         try:
-            return list(channel.ask(self._site.connect(), "history"))
+            return list(channel.ask(self._site.connect(), "history", after))
         except (channel.Unanswered, RunError):
             return []
 
@@ -164,8 +167,7 @@ class Run:
         """Drain, checkpoint and stop; by force after the wait, which defaults to `message_timeout`. State is kept."""
         site, wait_seconds = self._site, _checked_wait(wait_seconds)
         if not self.is_running():
-            if not isinstance(site, LocalSite):
-                site.retire()
+            site.retire()
             return
         with suppress(_Stopped):
             self._ask("kill", wait_seconds)
@@ -181,9 +183,10 @@ class Run:
         from waterspout.control.run import run_until_signalled, serving
         from waterspout.control.store import Store
 
-        folder, job = self._folder, Job.load(self._folder.job)
-        if not isinstance(site := self._site, LocalSite) and (plan := site.last_plan()) is not None:
-            job.plan = plan
+        folder, plan = self._folder, self._site.last_plan()
+        # On Ray, a job may have come to run only after its submitter was interrupted.
+        job = Job.load(folder.next_job if plan and folder.next_job.exists() else folder.job)
+        job.plan = plan or job.plan
         if not foreground:
             start_in_background(job, folder, None)
             return
@@ -237,13 +240,14 @@ class Run:
 
 
 class _Stopped(WaterspoutError):
-    pass
+    """The request needs a topology that runs."""
 
 
 def _summary(folder: RunFolder) -> dict[str, Any]:
     status = site_of(folder).known_status()
-    return {key: status[key] for key in ("name", "topology", "status", "error", "started_at", "restarts")} | {
+    return {
         "name": folder.name,
+        **{key: status[key] for key in ("topology", "status", "error", "started_at", "restarts")},
         "workers": len(status["workers"]),
         "nodes": sorted({worker["node"] for worker in status["workers"]}),
         "ray": status.get("ray"),

@@ -30,7 +30,11 @@ def home_folder() -> Path:
 
 
 def run_names() -> list[str]:
-    return sorted(lock.parent.name for lock in home_folder().glob("*/lock") if _NAME.fullmatch(lock.parent.name))
+    return sorted(folder.name for folder in home_folder().glob("*") if is_run(folder.name))
+
+
+def is_run(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and os.path.exists(home_folder() / name / "lock")
 
 
 class RunFolder:

@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -60,6 +61,13 @@ class Job(Struct):
             replace_file(path, _header() + b"\n" + pickle.dumps(self), durably=True)
         except OSError as error:
             raise unwritable(str(path), error) from None
+
+    def keep(self, folder: RunFolder) -> None:
+        """Call it once the job runs. From then on it is the one that `start` resumes."""
+        with suppress(OSError):
+            folder.checkpointed.touch()
+        self.save(folder.job)
+        folder.next_job.unlink(missing_ok=True)
 
 
 def _resolved(path: str, component: str, folder: RunFolder | None) -> str:

@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
+from waterspout.control.dead_letters import ScreenedDeadLetters
 from waterspout.control.home import RunFolder
 from waterspout.control.logs import LogWriter
 from waterspout.control.passwords import censored
@@ -14,6 +17,8 @@ from waterspout.control.terminal import encodable, harmless
 from waterspout.core.messages import Logged
 from waterspout.runtime.checkpoints import DeadLetters
 from waterspout.runtime.protocol import Printed
+
+_LETTER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class LocalJournal:
@@ -28,9 +33,11 @@ class LocalJournal:
         foreground: bool,
         first_log: int | None = None,
     ) -> None:
-        self.dead_letters = dead_letters
+        self.dead_letters: DeadLetters = ScreenedDeadLetters(
+            dead_letters, lambda lines: list(map(self._censored_letter, lines))
+        )
         self.on_stdout_error: Callable[[OSError], object] = lambda error: None
-        self.passwords = passwords
+        self._passwords = passwords
         self._folder = folder
         self._log = LogWriter(folder.logs, first_log) if folder else None
         self._foreground = foreground
@@ -38,7 +45,7 @@ class LocalJournal:
         self._summary = ""
 
     def censored(self, text: str) -> str:
-        return censored(text, self.passwords)
+        return censored(text, self._passwords)
 
     def printed(self, printed: Sequence[Printed], worker: int) -> None:
         if self._foreground:
@@ -77,6 +84,14 @@ class LocalJournal:
         # A disk that can't be written is reported by the checkpoint that it stops.
         with suppress(OSError):
             self._folder.write_status(status)
+
+    def _censored_letter(self, line: bytes) -> bytes:
+        """The reason is an error's message. The value is data that someone will replay, and stays as it is."""
+        letter = _LETTER.decode(line)
+        reason = msgspec.json.decode(letter["reason"])
+        if not isinstance(reason, str) or (shown := self.censored(reason)) == reason:
+            return line
+        return msgspec.json.encode({**letter, "reason": shown}) + b"\n"
 
 
 def _for_terminal(record: Logged) -> str:

@@ -79,7 +79,7 @@ class RaySite:
         return self._store.part("logs")
 
     def last_plan(self) -> Plan | None:
-        """With the sizes of the last rebalance."""
+        """With the sizes of the last rebalance. There is none until the latest submit runs."""
         with self._store.explained(), suppress(FileNotFoundError):
             plan: Plan = pickle.loads(self._store.part(PART).read(PLAN))
             return plan

@@ -48,29 +48,35 @@ class LocalSite:
     poll_seconds = 0.02
 
     def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
+        self._folder = folder
 
     def connect(self) -> socket.socket:
-        return channel.connect(self.folder.socket)
+        return channel.connect(self._folder.socket)
 
     def is_alive(self) -> bool:
-        return self.folder.is_held()
+        return self._folder.is_held()
 
     def log_files(self) -> "Storage":
         from waterspout.runtime.storage import FolderStorage
 
-        return FolderStorage(self.folder.logs)
+        return FolderStorage(self._folder.logs)
+
+    def last_plan(self) -> None:
+        """The stored job has the sizes of the last rebalance."""
+
+    def retire(self) -> None:
+        """Nothing of a run that has ended here can come back."""
 
     def known_status(self) -> dict[str, Any]:
         """What the run last wrote about itself, corrected by whether its coordinator is there."""
         with suppress(channel.Unanswered), self.connect():
-            if (status := read_record(self.folder.status)) is not None:
+            if (status := read_record(self._folder.status)) is not None:
                 return status
         # In this order, since a run that ends well stores its last status before it lets go.
-        is_alive, status = self.is_alive(), read_record(self.folder.status) or _blank_status(self.folder.name)
+        is_alive, status = self.is_alive(), read_record(self._folder.status) or _blank_status(self._folder.name)
         if status["status"] in ENDED:
             return status
-        death = f"Its coordinator died, as it does in a reboot. Resume it with `waterspout start {self.folder.name}`."
+        death = f"Its coordinator died, as it does in a reboot. Resume it with `waterspout start {self._folder.name}`."
         verdict = {"status": "recovering"} if is_alive else {"status": "failed", "error": death}
         return status | verdict | {"workers": []}
 

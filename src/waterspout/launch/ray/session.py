@@ -45,10 +45,14 @@ def connected(address: str, code: Code) -> Iterator[None]:
         elif address != "auto":
             nodes.check_reachable(address)
         import ray
+        from ray._private import utils
 
         if ray.is_initialized():
             raise WaterspoutError("This process is connected to Ray already. Call ray.shutdown() first.")
         stack.callback(ray.shutdown)
+        # Ray would list this process's command line among its jobs, with any password in it.
+        stack.callback(setattr, utils, "get_entrypoint_name", utils.get_entrypoint_name)
+        utils.get_entrypoint_name = lambda: "waterspout"
         try:
             ray.init(address, namespace="waterspout", logging_level=logging.ERROR, log_to_driver=False, **options)
         except Exception as error:
