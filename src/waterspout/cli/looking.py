@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +16,7 @@ from waterspout.control.home import ENDED
 from waterspout.control.terminal import encodable, harmless
 
 _SHOWN_ERRORS = 5
+_RECORDS_PER_WRITE = 1000
 
 
 def list_runs(as_json: Json = False) -> None:
@@ -56,16 +58,23 @@ def logs(
     """Show what a run has logged and printed, and what its workers wrote to stderr."""
     run = control.Run(name)
     wanted: dict[str, Any] = {"component": component, "task": task, "worker": worker, "level": level, "search": search}
-    for record in run.follow_logs(last=last, **wanted) if follow else run.logs(last=last, **wanted).records:
-        _show(json.dumps(record) if as_json else _log_lines(record), flush=follow)
+    as_text = json.dumps if as_json else _log_lines
+    if follow:
+        for record in run.follow_logs(last=last, **wanted):
+            _show(as_text(record), flush=True)
+        return
+    records = run.logs(last=last, **wanted).records
+    for start in range(0, len(records), _RECORDS_PER_WRITE):
+        _show("\n".join(map(as_text, records[start : start + _RECORDS_PER_WRITE])))
 
 
 def _log_lines(record: dict[str, Any]) -> str:
     """Every line of a message has the prefix, so that none can pass for a record of its own."""
     source = "waterspout" if record["worker"] is None else f"worker-{record['worker']}"
     source = f"{record['component']}:{record['task']}" if record["component"] else source
-    prefix = f"{_clock(record['time'])}.{int(record['time'] % 1 * 1000):03} {record['level']:<7} {source}"
-    return "\n".join(f"{prefix}  {line}" for line in record["message"].split("\n"))
+    seconds, milliseconds = divmod(int(record["time"] * 1000), 1000)
+    prefix = f"{_clock(seconds)}.{milliseconds:03} {record['level']:<7} {source}  "
+    return prefix + str(record["message"]).replace("\n", f"\n{prefix}")
 
 
 def _headline(status: dict[str, Any]) -> str:
@@ -116,7 +125,7 @@ def _counters(status: dict[str, Any]) -> str:
     rows = [
         (component["name"], name, f"{value:,.10g}")
         for component in status["components"]
-        for name, value in (component["counters"] | component["gauges"]).items()
+        for name, value in (*component["counters"].items(), *component["gauges"].items())
     ]
     return _table(("COMPONENT", "COUNTER", ">VALUE"), rows)
 
@@ -156,6 +165,7 @@ def _uptime(run: dict[str, Any]) -> str | None:
     return None if run["status"] in ENDED or not run["started_at"] else _span(time.time() - run["started_at"])
 
 
+@lru_cache(maxsize=1)
 def _clock(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 

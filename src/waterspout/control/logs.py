@@ -45,14 +45,17 @@ class LogFilter:
         if self.level and self.level.upper() not in _RANKS:
             raise WaterspoutError(f"There is no log level {self.level!r}. {suggest(self.level, _RANKS)}")
 
-    def admits(self, record: Logged) -> bool:
-        return (
-            self.component in (None, record.component)
-            and self.task in (None, record.task)
-            and self.worker in (None, record.worker)
-            and (not self.level or _RANKS.get(record.level, 1) >= _RANKS[self.level.upper()])
-            and (not self.search or self.search.casefold() in record.message.casefold())
-        )
+    def applied(self, records: list[Logged]) -> list[Logged]:
+        for source in ("component", "task", "worker"):
+            if (wanted := getattr(self, source)) is not None:
+                records = [one for one in records if getattr(one, source) == wanted]
+        if self.level:
+            least = _RANKS[self.level.upper()]
+            records = [one for one in records if _RANKS.get(one.level, _RANKS["INFO"]) >= least]
+        if self.search:
+            text = self.search.casefold()
+            records = [one for one in records if text in one.message.casefold()]
+        return records
 
 
 class LogWriter:
@@ -94,7 +97,7 @@ def read_log(files: Storage, wanted: LogFilter, last: int | None, after: str | N
             break
         end = max(data.rfind(b"\n") + 1, start)
         cursor = cursor or f"{number}:{end}"
-        records[:0] = filter(wanted.admits, _decoded(data[start:end]))
+        records[:0] = wanted.applied(_decoded(data[start:end]))
         if last is not None and len(records) >= last:
             del records[: len(records) - last]
             break
@@ -118,9 +121,11 @@ def _line(record: Logged) -> bytes:
 
 def _decoded(data: bytes) -> list[Logged]:
     decoder = msgspec.json.Decoder(Logged)
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        return decoder.decode_lines(data)
+    # A crash has left half a line somewhere.
     records = []
     for line in data.splitlines():
-        # A crash can leave half a line.
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             records.append(decoder.decode(line))
     return records
