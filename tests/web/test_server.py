@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support import wait_for, worker_pids
 from tests.web.support import APP, SLOW_BOLT, Link, links_of
 from waterspout import WaterspoutError
-from waterspout.web.address import PublicUrl
+from waterspout.web.address import PublicUrl, listen
 from waterspout.web.serving import serving_dashboard, serving_ui
 from waterspout.web.tokens import Tokens
 
@@ -174,6 +174,12 @@ def test_a_port_that_is_taken(monkeypatch):
         monkeypatch.setattr("waterspout.web.address.USUAL_PORTS", [port])
         with serving_ui(Tokens.drawn()) as address:
             assert Link(address.url).port != port
+
+
+def test_answers_do_not_wait_for_acks():
+    listener = listen("127.0.0.1", 0)
+    with listener, socket.create_connection(listener.getsockname()), listener.accept()[0] as connection:
+        assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_a_dashboards_token_opens_that_dashboard_alone(tmp_path):

@@ -75,10 +75,14 @@ def listen(host: str, port: int | None) -> socket.socket:
     while True:
         candidate = candidates.pop(0)
         try:
-            return socket.create_server((host, candidate), family=family)
+            listener = socket.create_server((host, candidate), family=family)
         except OSError as error:
             if error.errno != errno.EADDRINUSE or not candidates:
                 cause = str(error.strerror).partition(" (while")[0]
                 raise WaterspoutError(
                     f"Can't listen on {host} port {candidate}: {cause}. Choose another --port or --host."
                 ) from None
+        else:
+            # Connections inherit this. Without it, each answer's body waits 40 ms for the ack of its headers.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener

@@ -55,10 +55,10 @@ class _Families(Collector):
         for word in _STATUSES:
             is_current = status["status"] == word
             self._add("status", "1 for the topology's present status.", labels | {"status": word}, is_current)
-        self._add("restarts_total", "Recoveries since the start.", labels, status.get("restarts"))
-        self._add("dead_letters_total", "Tuples set aside.", labels, status.get("dead_letters"))
+        self._add("restarts_total", "Recoveries since the start.", labels, status["restarts"])
+        self._add("dead_letters_total", "Tuples set aside.", labels, status["dead_letters"])
         for name, meaning in _CHECKPOINT.items():
-            self._add(f"checkpoint_{name}", meaning, labels, (status.get("checkpoint") or {}).get(name))
+            self._add(f"checkpoint_{name}", meaning, labels, (status["checkpoint"] or {}).get(name))
         self._add("workers", "Running workers.", labels, len(status["workers"]))
         # The figures of a stopped topology are its last ones, and would pass for live.
         if not status["workers"]:

@@ -107,11 +107,6 @@ def _summary(status: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _history(request: Request) -> list[dict[str, Any]]:
-    after = query(request, _HistoryQuery).after
-    return [point for point in _run(request).history() if point["time"] > after]
-
-
 def _logs(request: Request) -> dict[str, Any]:
     page = _run(request).logs(**asdict(query(request, _LogQuery)), last=_LOG_RECORDS)
     records = [record | {"message": _shortened(record["message"])} for record in page.records]
@@ -136,7 +131,7 @@ _RUN = "/api/topologies/{name}"
 ROUTES = [
     figures("/api/topologies", _list),
     figures(_RUN, _status),
-    figures(f"{_RUN}/history", _history),
+    figures(f"{_RUN}/history", lambda request: _run(request).history(query(request, _HistoryQuery).after)),
     contents(f"{_RUN}/logs", _logs),
     contents(f"{_RUN}/dead-letters", _dead_letters),
     contents(f"{_RUN}/peek", lambda request: _run(request).peek(**asdict(query(request, _PeekQuery)))),

@@ -99,6 +99,15 @@ export function Select({ label, options, value, onChange }) {
   `;
 }
 
+export function Check({ label, isOn, onChange }) {
+  return html`
+    <label class="check">
+      <input type="checkbox" checked=${isOn} onChange=${() => onChange(!isOn)} />
+      ${label}
+    </label>
+  `;
+}
+
 /** Reports its text once typing pauses. */
 export function Search({ label, value = "", onChange }) {
   const [text, setText] = useState(value);

@@ -3,9 +3,9 @@
 import { Graph as Layout, layout } from "dagre";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import * as format from "../shared/format.js";
-
+import { sum } from "../shared/sum.js";
 import { html } from "../shared/view.js";
-import { Meter, groupingOf, isSpout, isStopped, peekLink, sum } from "./parts.js";
+import { Meter, groupingOf, isSpout, isStopped, peekLink } from "./parts.js";
 
 const NODE = { width: 160, height: 92 };
 const LABEL = { width: 96, height: 44 };
@@ -25,7 +25,7 @@ export function Graph({ topology, bottleneck, chosen, linkTo, canPeek }) {
   return html`
     <div class="graph scroller" ref=${holder}>
       <div
-        class="drawing ${drawing === across ? "across" : "down"}"
+        class="drawing ${drawing === across ? "" : "down"}"
         style=${{ width: `${drawing.width}px`, height: `${drawing.height}px`, zoom }}
       >
         <svg width=${drawing.width} height=${drawing.height} aria-hidden="true">

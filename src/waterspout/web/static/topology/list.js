@@ -1,3 +1,5 @@
+// The front page: every named run, running ones first.
+
 import { get } from "../shared/api.js";
 import * as format from "../shared/format.js";
 import { useLive } from "../shared/live.js";

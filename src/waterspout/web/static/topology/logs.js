@@ -5,7 +5,7 @@ import { get } from "../shared/api.js";
 import * as format from "../shared/format.js";
 import { useLive } from "../shared/live.js";
 import { useRoute } from "../shared/route.js";
-import { Card, Empty, Pending, Search, Select, html } from "../shared/view.js";
+import { Card, Check, Empty, Pending, Search, Select, html } from "../shared/view.js";
 import { apiOf, sourceOf } from "./parts.js";
 import { ComponentFilter } from "./tables.js";
 
@@ -60,10 +60,7 @@ export function Logs({ topology }) {
             </button>
           `,
       )}
-      <label class="check">
-        <input type="checkbox" checked=${isFollowing} onChange=${() => setFollowing(!isFollowing)} />
-        Follow
-      </label>
+      <${Check} label="Follow" isOn=${isFollowing} onChange=${setFollowing} />
     </div>
   `;
   return html`

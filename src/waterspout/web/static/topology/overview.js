@@ -1,9 +1,12 @@
+// A topology's first tab: its headline figures, graph, charts and tables.
+
 import * as format from "../shared/format.js";
 import { useRoute } from "../shared/route.js";
+import { sum } from "../shared/sum.js";
 import { Card, Empty, Figure, html } from "../shared/view.js";
 import { Charts } from "./charts.js";
 import { Graph } from "./graph.js";
-import { isSpout, isStopped, sum } from "./parts.js";
+import { isSpout, isStopped } from "./parts.js";
 import { Components, Counters, Streams } from "./tables.js";
 
 export function Overview({ topology, canSteer }) {

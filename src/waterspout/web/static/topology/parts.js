@@ -10,11 +10,13 @@ const STOPPED = ["finished", "killed", "failed"];
 export const isStopped = (topology) => STOPPED.includes(topology.status);
 export const isSpout = (component) => component.kind === "spout";
 export const apiOf = (name) => `api/topologies/${encodeURIComponent(name)}`;
-export const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(item), 0);
 export const numberColumn = (title, cell, hint) => ({ title, cell, hint, kind: "number" });
 
 /** Where a record or a dead letter comes from. */
-export const sourceOf = ({ component, task }) => (component ? [component, task ?? []].flat().join(":") : "waterspout");
+export function sourceOf({ component, task, worker }) {
+  if (component) return task == null ? component : `${component}:${task}`;
+  return worker == null ? "waterspout" : `worker-${worker}`;
+}
 
 export const groupingOf = ({ grouping, keys }) => (keys.length ? `${grouping}: ${keys.join(", ")}` : grouping);
 

@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 import { get } from "../shared/api.js";
 import { useLive } from "../shared/live.js";
 import { useRoute } from "../shared/route.js";
-import { Card, Empty, Pending, Select, Table, html } from "../shared/view.js";
+import { Card, Check, Empty, Pending, Select, Table, html } from "../shared/view.js";
 import { apiOf, isStopped } from "./parts.js";
 
 export function Peek({ topology }) {
@@ -32,10 +32,7 @@ export function Peek({ topology }) {
   const tools = html`
     <div class="tools">
       <${Select} label="Stream" options=${options} value=${index} onChange=${(at) => adjust(streams[at])} />
-      <label class="check">
-        <input type="checkbox" checked=${isLive} onChange=${() => setLive(!isLive)} />
-        Live
-      </label>
+      <${Check} label="Live" isOn=${isLive} onChange=${setLive} />
     </div>
   `;
   return html`

@@ -11,11 +11,7 @@ const LETTER_COLUMNS = [
   { title: "Time", cell: (letter) => format.moment(letter.time) },
   { title: "Task", cell: sourceOf },
   { title: "Reason", cell: (letter) => letter.reason, kind: "wide" },
-  {
-    title: "Tuple",
-    cell: (letter) => html`<code>${letter.value}</code>`,
-    kind: "wide",
-  },
+  { title: "Tuple", cell: (letter) => html`<code>${letter.value}</code>`, kind: "wide" },
 ];
 
 /** Newest first. */

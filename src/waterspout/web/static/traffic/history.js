@@ -3,6 +3,7 @@
 import { COLOURS, Chart } from "../shared/chart.js";
 import * as format from "../shared/format.js";
 import { useLive } from "../shared/live.js";
+import { sum } from "../shared/sum.js";
 import { Dialog, Figure, Pending, html } from "../shared/view.js";
 import * as dates from "./dates.js";
 
@@ -18,7 +19,6 @@ export function PageHistory({ path, choice, source, onClose }) {
 }
 
 function History({ chart, unit, period }) {
-  const total = (field) => chart[field].reduce((sum, value) => sum + value, 0);
   const series = ["pv", "uv"].map((field, at) => ({
     label: FIGURES[field],
     values: chart[field],
@@ -28,7 +28,7 @@ function History({ chart, unit, period }) {
   return html`
     <div class="figures">
       ${Object.entries(FIGURES).map(
-        ([field, title]) => html`<${Figure} label=${title} value=${format.count(total(field))} />`,
+        ([field, title]) => html`<${Figure} label=${title} value=${format.count(sum(chart[field]))} />`,
       )}
     </div>
     <p class="note">By ${unit}, ${dates.range(period)}</p>

@@ -1,6 +1,7 @@
 // Which lists the dashboard has, and on which card. In each, the first column sets the length of the bars.
 
 import { plural } from "../shared/format.js";
+import { sum } from "../shared/sum.js";
 import * as dates from "./dates.js";
 
 const VISITORS = ["uv", "Visitors"];
@@ -97,6 +98,6 @@ function binned(depths) {
     if (least > most) return [];
     const inside = depths.filter(({ depth }) => depth >= least && depth <= most);
     const name = least === most ? plural(most, "view") : `${least}–${plural(most, "view")}`;
-    return { name, uv: inside.reduce((total, row) => total + row.uv, 0) };
+    return { name, uv: sum(inside, (row) => row.uv) };
   });
 }
