@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from waterspout.traffic.counting.columns import in_order
+from waterspout.traffic.columns import in_order
 
 # Near one another and far apart at once, so that keys tie in all but their last bits.
 WIDE = st.builds(lambda high, low: high << 62 | low, st.integers(0, 3), st.integers(0, 9))

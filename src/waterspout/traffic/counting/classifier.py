@@ -10,25 +10,23 @@ import polars as pl
 import polars_hash
 
 from waterspout import key_hash, key_hashes
-from waterspout.traffic.counting import agents
-from waterspout.traffic.counting.columns import (
+from waterspout.traffic.columns import (
     Column,
     Columns,
+    compacted,
     concat,
     constant,
-    in_order,
-    is_uniform,
+    distinct,
     length,
-    placed_key,
-    run_starts,
-    spread,
-    summed,
+    patched,
+    per_distinct,
     take,
-    with_all_sites,
 )
+from waterspout.traffic.counting import agents
+from waterspout.traffic.counting.names import Names, Texts, ids_of
+from waterspout.traffic.counting.rows import counts, with_all_sites
 from waterspout.traffic.counting.streams import (
     AGENT_PANELS,
-    COUNT_MEASURES,
     COUNTS,
     DAY_SECONDS,
     LINES,
@@ -39,14 +37,11 @@ from waterspout.traffic.counting.streams import (
     Panel,
 )
 from waterspout.traffic.formats import PERCENT_ENCODE
-from waterspout.traffic.formats.lines import patched, per_distinct
 from waterspout.traffic.rules import STATIC_ENDINGS, Rules
-
-MOST_NAME_CHARACTERS = 1000
 
 _STATIC = rf"(?i-u)\.(?:{'|'.join(STATIC_ENDINGS)})$"
 # Escapes beyond ASCII or in lower case, and the session that Java servers put in a path.
-_RESPELLED = r"(?:%[89A-Fa-f][0-9A-Fa-f])+|%[0-7][a-f]|;(?:jsessionid|JSESSIONID)=[^/]*"
+_RESPELLED = re.compile(r"(?:%[89A-Fa-f][0-9A-Fa-f])+|%[0-7][a-f]|;(?:jsessionid|JSESSIONID)=[^/]*")
 _REFERRING_HOST = r"^[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@]*@)?(\[[^\]]*\]|[^/:?#]+)"
 
 
@@ -57,89 +52,113 @@ class Classifier:
         self._rules = rules
         self._names_visitors = secret is None
         self._seed = int.from_bytes(blake2b((secret or "").encode(), digest_size=8, person=b"visitor").digest())
-        self._names: list[pl.DataFrame] = []
+        self._names = Names()
 
     def classify(self, batches: Sequence[pl.DataFrame]) -> dict[str, pl.DataFrame]:
         """What these hits come to, by stream."""
         read = pl.concat(batches)
-        hits = self._matching(read.with_columns(path=_path(read["target"])))
-        streams = {}
+        hits, streams, counted = self._matching(read), {}, 0
         if hits.height:
-            rows = self._as_ids(hits)
+            rows = self._place_and_time(hits) | self._agents(hits["agent"]) | self._targets(hits["target"])
             is_view = self._is_view(hits, rows)
             streams = {COUNTS: self._requests(hits, rows), VIEWS: self._views(hits, rows, is_view)}
-        if self._names:
-            streams[NAMES], self._names = pl.concat(self._names), []
-        counted = streams[VIEWS].height if streams else 0
-        return streams | {LINES: pl.DataFrame({"counted": [counted], "filtered": [read.height - counted]})}
+            counted = streams[VIEWS].height
+        lines = pl.DataFrame({"counted": [counted], "filtered": [read.height - counted]})
+        return streams | {NAMES: self._names.take(), LINES: lines}
 
     def _matching(self, hits: pl.DataFrame) -> pl.DataFrame:
+        if not (self._rules.match or self._rules.exclude):
+            return hits
+        subjects = pl.coalesce(_paths(hits["target"]), "site", pl.lit("")), pl.col("target")
+
         def matches(patterns: Sequence[str]) -> pl.Expr:
-            subjects = pl.coalesce("path", "site", pl.lit("")), pl.col("target")
             found = (subject.str.contains(pattern) for pattern in patterns for subject in subjects)
-            return pl.any_horizontal(found).fill_null(False)
+            return pl.any_horizontal(False, *found).fill_null(False)
 
-        if self._rules.match:
-            hits = hits.filter(matches(self._rules.match))
-        return hits.filter(~matches(self._rules.exclude)) if self._rules.exclude else hits
+        return hits.filter(matches(self._rules.match) | (not self._rules.match), ~matches(self._rules.exclude))
 
-    def _as_ids(self, hits: pl.DataFrame) -> Columns:
-        """The columns that every hit needs, whether or not it is a page view."""
+    def _place_and_time(self, hits: pl.DataFrame) -> Columns:
         time = hits["time"].to_numpy()
         day = time // DAY_SECONDS
         clock = (time - day * DAY_SECONDS).astype(np.int32)
-        rows = {
-            "day": day.astype(np.int32),
+        site = constant(NO_ID, hits.height, np.uint64)
+        if _is_recorded(hits["site"]):
+            sites = Texts(hits["site"])
+            site = sites.for_rows(self._names.ids(sites.values))
+        return {
+            "day": compacted(day.astype(np.int32)),
+            "site": site,
             "second": clock - hits["offset"].to_numpy().astype(np.int32),
             "hour": (clock // 3600).astype(np.uint8),
-            "site": self._named(hits["site"]),
         }
-        if _is_recorded(hits["agent"]):
-            rows["agent"] = _ids(hits["agent"])
-            firsts, places = _distinct(rows["agent"])
-            described = agents.describe(hits["agent"].gather(firsts).to_list())
-            panels = (Panel.BOT, *AGENT_PANELS)
-            ids = self._named(pl.Series([name for names in described for name in names], dtype=pl.String))
-            for panel, panel_ids in zip(panels, ids.reshape(-1, len(panels)).T, strict=True):
-                rows[panel.field] = panel_ids[places]
-                if hits["agent"].has_nulls():
-                    rows[panel.field][hits["agent"].is_null().to_numpy()] = NO_ID
-        return rows
+
+    def _agents(self, column: pl.Series) -> Columns:
+        if not _is_recorded(column):
+            return {}
+        texts, panels = Texts(column), (Panel.BOT, *AGENT_PANELS)
+        names = [name for agent in agents.describe(texts.values.to_list()) for name in agent]
+        ids = self._names.ids(pl.Series(names, dtype=pl.String)).reshape(-1, len(panels))
+        rows = {panel.field: texts.for_rows(ids[:, at]) for at, panel in enumerate(panels)}
+        if column.has_nulls():
+            # An empty agent is an unknown one, and a line without the field says nothing.
+            is_there = column.is_not_null().to_numpy()
+            rows = {field: np.where(is_there, ids, np.uint64(NO_ID)) for field, ids in rows.items()}
+        return rows | {"agent": texts.ids}
+
+    def _targets(self, column: pl.Series) -> Columns:
+        if not _is_recorded(column):
+            return {}
+        targets = Texts(column)
+        paths = Texts(_paths(targets.values))
+        of_paths = {"page": self._names.ids(paths.values), "is_static": _holds(paths.values.str.contains(_STATIC))}
+        found = {field: paths.for_rows(values) for field, values in of_paths.items()}
+        if self._rules.param is not None:
+            found["param"] = self._params(targets.values, self._rules.param)
+        return {field: targets.for_rows(values) for field, values in found.items()}
+
+    def _params(self, targets: pl.Series, name: str) -> Column:
+        values = Texts(targets.str.extract(rf"^[^?#]*\?(?:[^&#]*&)*?{pl.escape_regex(name)}=([^&#]*)"))
+        decoded = [value and unquote_plus(value, errors="backslashreplace") for value in values.values.to_list()]
+        return values.for_rows(self._names.ids(pl.Series(decoded, dtype=pl.String)))
 
     def _is_view(self, hits: pl.DataFrame, rows: Columns) -> Column:
+        """A test that a line has no field for is passed."""
+        is_page = np.ones(hits.height, bool)
         if self._rules.all:
-            return np.ones(hits.height, bool)
-        status = pl.col("status")
-        tests = {
-            "method": pl.col("method") == "GET",
-            "status": status.is_between(200, 299) | (status == 304),
-            "path": (pl.col("path") != "") & ~pl.col("path").str.contains(_STATIC),
-        }
-        passed = [test.fill_null(True) for field, test in tests.items() if _is_recorded(hits[field])]
-        is_page = pl.all_horizontal(pl.lit(pl.Series(rows["bot"] == NO_ID) if "bot" in rows else True), *passed)
-        is_view = pl.when("tracking").then(pl.col("visitor").is_not_null()).otherwise(is_page)
-        return hits.select(is_view).to_series().to_numpy()
+            return is_page
+        if _is_recorded(hits["method"]):
+            is_page &= ~_holds(hits["method"] != "GET")
+        if _is_recorded(hits["status"]):
+            status = hits["status"].fill_null(200).to_numpy()
+            is_page &= ((status >= 200) & (status < 300)) | (status == 304)
+        if "page" in rows:
+            is_page &= ~rows["is_static"] & ((rows["page"] != NO_ID) | hits["target"].is_null().to_numpy())
+        if "bot" in rows:
+            is_page &= rows["bot"] == NO_ID
+        is_tracked = hits["tracking"].to_numpy()
+        return np.where(is_tracked, hits["visitor"].is_not_null().to_numpy(), is_page) if is_tracked.any() else is_page
 
     def _views(self, hits: pl.DataFrame, rows: Columns, is_view: Column) -> pl.DataFrame:
         if not is_view.any():
             return pl.DataFrame(schema=VIEW_FIELDS)
         rows = take(rows, is_view)
-        hits = hits if is_view.all() else hits.filter(is_view)
+        hits = hits if is_view.all() else hits.select("visitor", "client", "referrer", "site").filter(is_view)
         rows["visitor"] = self._visitors(hits, rows)
-        if _is_recorded(hits["path"]):
-            rows["page"] = self._named(hits["path"])
-            if self._rules.param is not None:
-                rows["param"] = self._params(hits["target"], self._rules.param)
         if _is_recorded(hits["referrer"]):
             rows["referrer"] = self._referrers(hits)
-        views = pl.DataFrame({field: rows[field] for field in VIEW_FIELDS if field in rows})
+        absent = pl.Series(dtype=pl.Null).clear(hits.height)
+        views = pl.DataFrame({field: rows.get(field, absent) for field in VIEW_FIELDS})
         if self._names_visitors:
-            self._name_visitors(views, hits)
-        return views.with_columns(pl.lit(None).alias(field) for field in VIEW_FIELDS if field not in rows)
+            keys = key_hashes(views, ("day", "visitor"))
+            firsts, _ = distinct(keys)
+            names = hits.select("visitor", "client")[firsts].select(pl.coalesce("visitor", "client", pl.lit("-")))
+            self._names.note(keys.take(firsts), names.to_series())
+        return views
 
     def _visitors(self, hits: pl.DataFrame, rows: Columns) -> Column:
         def keyed(field: str, seed: int) -> Column:
-            return hits.select(polars_hash.col(field).nchash.xxh3_64(seed=seed).fill_null(0)).to_series().to_numpy()
+            hashes = hits[field].to_frame().select(polars_hash.col(field).nchash.xxh3_64(seed=seed)).to_series()
+            return (hashes.fill_null(0) if hashes.has_nulls() else hashes).to_numpy()
 
         if not hits["visitor"].has_nulls():
             return keyed("visitor", self._seed)
@@ -150,77 +169,50 @@ class Classifier:
             return by_address
         return np.where(hits["visitor"].is_null().to_numpy(), by_address, keyed("visitor", self._seed))
 
-    def _name_visitors(self, views: pl.DataFrame, hits: pl.DataFrame) -> None:
-        keys = key_hashes(views, ("day", "visitor"))
-        firsts = _firsts(keys)
-        names = hits.select("visitor", "client")[firsts].select(pl.coalesce("visitor", "client", pl.lit("-")))
-        self._add_names(keys[firsts], names.to_series())
-
-    def _params(self, targets: pl.Series, name: str) -> Column:
-        literal = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", name)
-        values = targets.str.extract(rf"^[^?#]*\?(?:[^&#]*&)*?{literal}=([^&#]*)")
-        firsts, places = _distinct(_ids(values))
-        decoded = [value and unquote_plus(value, errors="backslashreplace") for value in values.gather(firsts)]
-        ids: Column = self._named(pl.Series(decoded, dtype=pl.String))[places]
-        return ids
-
     def _referrers(self, hits: pl.DataFrame) -> Column:
         """The referring hosts, but for links within the site."""
-        firsts, places = _distinct(_ids(hits["referrer"]))
-        hosts = hits["referrer"].gather(firsts).str.extract(_REFERRING_HOST).str.to_lowercase()
-        bare = hosts.str.strip_prefix("www.")
-        is_own = bare.is_in([host.lower().removeprefix("www.") for host in self._rules.own_host]).fill_null(False)
-        ids = np.where(is_own.to_numpy(), np.uint64(NO_ID), self._named(hosts))[places]
-        if _is_recorded(hits["site"]):
-            ids[_ids(bare)[places] == _ids(hits["site"].str.strip_prefix("www."))] = NO_ID
-        return ids
+        referrers = Texts(hits["referrer"])
+        hosts = referrers.values.str.extract(_REFERRING_HOST).str.to_lowercase()
+        bare = ids_of(hosts.str.strip_prefix("www."))
+        own = [key_hash(host.lower().removeprefix("www.")) for host in self._rules.own_host]
+        is_own = np.isin(bare, np.array(own, np.uint64))
+        ids = referrers.for_rows(np.where(is_own, np.uint64(NO_ID), self._names.ids(hosts)))
+        if not _is_recorded(hits["site"]):
+            return ids
+        sites = Texts(hits["site"])
+        is_own = referrers.for_rows(bare) == sites.for_rows(ids_of(sites.values.str.strip_prefix("www.")))
+        return np.where(is_own, np.uint64(NO_ID), ids)
 
     def _requests(self, hits: pl.DataFrame, rows: Columns) -> pl.DataFrame:
         """The panels that count every request."""
-        place = {"day": rows["day"], "site": rows["site"]}
-        panels = {}
-        if "bot" in rows:
-            panels[Panel.BOT] = _tally(take(place | {"id": rows["bot"]}, rows["bot"] != NO_ID))
+
+        def tally(panel: Panel, ids: Column) -> Columns:
+            found = take({"day": rows["day"], "site": rows["site"], "id": ids}, ids != NO_ID)
+            return counts(panel, found, found["id"], hits=constant(1, length(found)))
+
+        parts = [tally(Panel.BOT, rows["bot"])] if "bot" in rows else []
         if _is_recorded(hits["status"]):
-            status = hits["status"].fill_null(0).to_numpy()
-            codes = _tally(take(place | {"id": status}, status != 0))
-            panels[Panel.STATUS] = codes | {"id": self._named(pl.Series(codes["id"]).cast(pl.String))}
-            missing = take(place, status == 404) | {"id": self._named(hits["path"].filter(status == 404))}
-            panels[Panel.NOT_FOUND] = _tally(take(missing, missing["id"] != NO_ID))
-        if not panels:
-            return pl.DataFrame()
-        parts = [part | {"panel": constant(panel, length(part), np.uint8)} for panel, part in panels.items()]
-        found = with_all_sites(concat(parts))
-        return pl.DataFrame({name: constant(0, length(found)) for name in COUNT_MEASURES} | found)
-
-    def _named(self, texts: pl.Series) -> Column:
-        """The ids of these texts, whose names are sent on."""
-        if not _is_recorded(texts):
-            return np.full(len(texts), NO_ID, np.uint64)
-        ids = _ids(texts)
-        firsts = _firsts(ids)
-        names = texts.gather(firsts)
-        if (names.str.len_chars() > MOST_NAME_CHARACTERS).any():
-            return self._named(texts.str.head(MOST_NAME_CHARACTERS))
-        self._add_names(ids[firsts], names)
-        return ids
-
-    def _add_names(self, ids: Column, names: pl.Series) -> None:
-        # Adding to a string copies it. As a view it would keep its whole block of the log in memory.
-        self._names.append(pl.DataFrame({"id": ids, "name": names + ""}))
+            status = hits["status"].fill_null(NO_ID).to_numpy()
+            codes = tally(Panel.STATUS, compacted(status))
+            parts.append(codes | {"id": self._names.ids(pl.Series(codes["id"]).cast(pl.String))})
+            if "page" in rows:
+                parts.append(tally(Panel.NOT_FOUND, rows["page"] * (status == 404)))
+        return pl.DataFrame(with_all_sites(concat(parts)) if parts else None)
 
 
 def _is_recorded(column: pl.Series) -> bool:
     return column.null_count() < len(column)
 
 
-def _path(targets: pl.Series) -> pl.Series:
+def _holds(test: pl.Series) -> Column:
+    return (test.fill_null(False) if test.has_nulls() else test).to_numpy()
+
+
+def _paths(targets: pl.Series) -> pl.Series:
     """One spelling for each page, so that /caf%C3%A9, /caf%c3%a9 and /café count together."""
-    if not _is_recorded(targets):
-        return targets
     paths = targets.str.splitn("?", 2).struct[0].alias("path")
-    is_odd = paths.str.contains(_RESPELLED)
-    return patched(paths.to_frame(), is_odd, lambda rows: per_distinct(paths.gather(rows), _respelled))["path"]
+    # Looking for the two signs first is three times as fast as the whole pattern.
+    return patched(paths.to_frame(), paths.str.contains("[%;]"), lambda rows: _respelled(paths.gather(rows)))["path"]
 
 
 def _respelled(paths: pl.Series) -> pl.DataFrame:
@@ -229,29 +221,8 @@ def _respelled(paths: pl.Series) -> pl.DataFrame:
             return ""
         return found[0].upper() if found[0][1] < "8" else unquote(found[0], errors=PERCENT_ENCODE)
 
-    respell = re.compile(_RESPELLED).sub
-    return pl.DataFrame({"path": [respell(usual, path) for path in paths]})
+    def respell(odd: pl.Series) -> pl.DataFrame:
+        return pl.DataFrame({"path": [_RESPELLED.sub(usual, path) for path in odd.to_list()]})
 
-
-def _ids(texts: pl.Series) -> Column:
-    ids = key_hashes(texts.to_frame(), [texts.name])
-    is_empty = (ids == key_hash("")) | (ids == key_hash(None))
-    return np.where(is_empty, np.uint64(NO_ID), ids) if is_empty.any() else ids
-
-
-def _firsts(ids: Column) -> Column:
-    """A row for each distinct id."""
-    return np.arange(min(len(ids), 1)) if is_uniform(ids) else pl.Series(ids).arg_unique().to_numpy()
-
-
-def _distinct(ids: Column) -> tuple[Column, Column]:
-    """A row for each distinct id, and for each row the place of its id among those."""
-    order, ordered = in_order(ids)
-    starts = run_starts(ordered)
-    places = np.empty(len(ids), np.intp)
-    places[order] = spread(np.arange(len(starts)), starts, len(ids))
-    return order[starts], places
-
-
-def _tally(rows: Columns) -> Columns:
-    return summed(rows | {"hits": constant(1, length(rows))}, placed_key(rows, rows["id"]), ["hits"])
+    is_odd = paths.str.contains(_RESPELLED.pattern)
+    return patched(paths.to_frame(), is_odd, lambda rows: per_distinct(paths.gather(rows), respell))

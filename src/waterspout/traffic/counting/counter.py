@@ -9,31 +9,28 @@ import numpy as np
 import polars as pl
 
 from waterspout import Context, key_hashes
-from waterspout.traffic.counting import visits
-from waterspout.traffic.counting.columns import (
-    PLACE,
+from waterspout.traffic.columns import (
     Column,
     Columns,
-    as_columns,
-    by_day,
+    compacted,
     concat,
     constant,
-    counts,
-    in_day_order,
+    contains,
     is_uniform,
     joined_key,
     length,
     negated,
-    on_day,
     only,
+    run_lengths,
     run_starts,
     sorted_by,
+    spread,
     summed,
     take,
-    with_all_sites,
-    within,
 )
+from waterspout.traffic.counting import visits
 from waterspout.traffic.counting.day_files import DayFiles
+from waterspout.traffic.counting.rows import PLACE, by_day, counts, on_day, with_all_sites, within
 from waterspout.traffic.counting.streams import (
     AGENT_PANELS,
     ALL_SITES,
@@ -66,28 +63,21 @@ class Counter:
 
     def count(self, batches: Sequence[pl.DataFrame]) -> dict[str, pl.DataFrame]:
         """What these views add, by stream."""
-        frame = pl.concat(batches, how="vertical_relaxed")
-        views = as_columns(
-            frame.select(name for name, kind in frame.schema.items() if kind != pl.Null).fill_null(NO_ID)
-        )
-        views["key"] = key_hashes(frame, ("day", "visitor"))
-        del views["visitor"]
         changes: dict[str, list[Columns]] = {DAYS: [], COUNTS: [], BUSIEST: []}
-        for _, rows in by_day(views, _LEAST_ROWS):
-            rows["hits"] = constant(1, length(rows))
-            for name in PLACE:
-                if is_uniform(rows[name]):
-                    rows[name] = np.broadcast_to(rows[name][0], length(rows))
-            for stream, change in (*self._count_visits(rows), *self._count_panels(rows)):
+        for _, views in by_day(_keyed_views(batches), _LEAST_ROWS):
+            views = visits.in_time_order({name: compacted(column) for name, column in views.items()}, "second")
+            spans = visits.visits_in(visits.as_spans(views))
+            before = self._stored_visits(spans)
+            for stream, change in (*self._count_visits(spans, before), *self._count_panels(views, before)):
                 changes[stream].append(change)
         return {stream: pl.DataFrame(concat(parts)) for stream, parts in changes.items()}
 
-    def _count_visits(self, views: Columns) -> Iterator[tuple[str, Columns]]:
-        spans = visits.merged(visits.as_spans(views))
-        touched = by_day(sorted_by(only(spans, "key", "day"), "key"))
-        before = concat(
-            [on_day(day, self._visits.find(day, rows["key"][run_starts(rows["key"])])) for day, rows in touched]
-        )
+    def _stored_visits(self, spans: Columns) -> Columns:
+        visitors = sorted_by(only(spans, "key", "day"), "key")
+        visitors = take(visitors, run_starts(visitors["key"]))
+        return concat([on_day(day, self._visits.find(day, rows["key"])) for day, rows in by_day(visitors)])
+
+    def _count_visits(self, spans: Columns, before: Columns) -> Iterator[tuple[str, Columns]]:
         after = visits.merged(concat([spans, before])) if length(before) else spans
         for day, rows in by_day(sorted_by(after, "key")):
             self._visits.put(day, rows)
@@ -95,7 +85,9 @@ class Counter:
         window = range(self._rules.earliest_clock(now) - LAST_SEEN_SECONDS, now + DAY_SECONDS)
         figures_of = partial(self._visit_figures, window)
         yield from _by_site_and_in_all(after, figures_of)
-        for stream, rows in _by_site_and_in_all(visits.merged(before), figures_of) if length(before) else ():
+        for stream, rows in (
+            _by_site_and_in_all(visits.in_time_order(before, "first"), figures_of) if length(before) else ()
+        ):
             if stream != BUSIEST:
                 yield stream, negated(rows, DAY_MEASURES if stream == DAYS else COUNT_MEASURES)
 
@@ -108,23 +100,34 @@ class Counter:
         yield COUNTS, visits.page_figures(spans, "entry", "entries")
         yield COUNTS, visits.page_figures(spans, "exit", "exits")
 
-    def _count_panels(self, views: Columns) -> Iterator[tuple[str, Columns]]:
-        # These seldom change from one view of a visitor to the next, so one pass shrinks the rows for them all.
-        steady = [panel for panel in (Panel.HOUR, *AGENT_PANELS) if panel.field in views]
-        rows = only(views, "key", *PLACE, "hits", *(panel.field for panel in steady))
-        if len(steady) > 1:
-            values = joined_key(rows["site"], *(rows[panel.field] for panel in steady))
-            rows = summed(rows, rows["key"] ^ values, ["hits"])
-        sources = dict.fromkeys(steady, rows) | {panel: views for panel in VIEW_PANELS if panel.field in views}
+    def _count_panels(self, views: Columns, before: Columns) -> Iterator[tuple[str, Columns]]:
+        # Nothing has been seen of a visitor who has no earlier visit, which spares most look-ups.
+        visitors = run_starts(views["key"])
+        is_back = contains(np.sort(before["key"]), views["key"].take(visitors))
+        views = views | {"is_back": compacted(spread(is_back, visitors, length(views)))}
         new_keys: dict[int, list[Column]] = defaultdict(list)
-        for panel, source in sources.items():
-            pairs, are_new = in_day_order(_pairs(panel, source)), [np.empty(0, bool)]
-            for day, part in by_day(only(pairs, "key", "day")):
-                are_new.append(~self._seen.has(day, part["key"]))
-                new_keys[day].append(part["key"][are_new[-1]])
+        for panel in (Panel.HOUR, *AGENT_PANELS, *VIEW_PANELS):
+            if panel.field not in views:
+                continue
+            pairs, are_new = sorted_by(_pairs(panel, views), "day"), [np.empty(0, bool)]
+            for day, part in by_day(only(pairs, "key", "day", "is_back")):
+                is_new, doubtful = np.ones(length(part), bool), np.flatnonzero(part["is_back"])
+                is_new[doubtful] = ~self._seen.has(day, part["key"].take(doubtful))
+                are_new.append(is_new)
+                new_keys[day].append(part["key"][is_new])
             yield COUNTS, counts(panel, pairs, pairs["id"], hits=pairs["hits"], uv=np.concatenate(are_new))
         for day, keys in new_keys.items():
             self._seen.put(day, {"key": np.sort(np.concatenate(keys))})
+
+
+def _keyed_views(batches: Sequence[pl.DataFrame]) -> Columns:
+    """With a `key` for the day and the visitor, and without the fields that no log has."""
+    frame = pl.concat(batches, how="vertical_relaxed")
+    views = {"key": key_hashes(frame, ("day", "visitor")), "hits": constant(1, frame.height)}
+    for column in frame.drop("visitor"):
+        if column.dtype != pl.Null:
+            views[column.name] = (column.fill_null(NO_ID) if column.has_nulls() else column).to_numpy()
+    return views
 
 
 def _by_site_and_in_all(
@@ -139,7 +142,11 @@ def _by_site_and_in_all(
 
 def _pairs(panel: Panel, views: Columns) -> Columns:
     """A row for each visitor and value of the panel, on each site and in all, sorted by a key for the three."""
-    rows = only(views, "key", *PLACE, "hits") | {"id": views[panel.field]}
+    rows = only(views, "key", *PLACE, "hits", "is_back") | {"id": views[panel.field]}
+    if panel is not Panel.PAGE:
+        # The value seldom changes from one view of a visitor to the next, so there is far less to sort.
+        starts = run_starts(rows["key"], rows["site"], rows["id"])
+        rows = take(rows, starts) | {"hits": run_lengths(starts, length(rows))}
     if panel is not Panel.HOUR:
         rows = take(rows, rows["id"] != NO_ID)
     rows["key"] = within(rows["key"], joined_key(rows["id"], constant(panel, length(rows))))

@@ -3,14 +3,14 @@
 - A day is a list of immutable files, each sorted by key. The newest file that has a key holds all its rows.
 - A look-up maps one file at a time. Active days stay in the system's cache; a past day costs nothing until a line
   for it comes.
-- Files are merged as in a binary counter, so a day has few of them and each row is rewritten a few times.
+- Files of like size are merged, four or more at once, so a day has few of them and each row is rewritten a few times.
 - A checkpoint holds the list of files. They are durable before it is stored, and deleted only once a checkpoint
   without them is.
 """
 
 import mmap
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
@@ -21,11 +21,24 @@ import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from waterspout import Context, StateError, key_groups
-from waterspout.traffic.counting.columns import Column, Columns, concat, is_uniform, length, take
+from waterspout.traffic.columns import (
+    Column,
+    Columns,
+    concat,
+    constant,
+    contains,
+    in_order,
+    is_uniform,
+    length,
+    run_starts,
+    spread,
+    take,
+)
 
 _HEADER = b"WSDAY\0\0\1"
 """The last byte is the format's version. The columns follow, one after another, each padded to 8 bytes."""
 
+_LEAST_MERGED_FILES = 3
 _MOST_MERGED_BYTES = 32 * 2**20
 _MOST_SYNCS_AT_ONCE = 8
 
@@ -78,8 +91,8 @@ class DayFiles:
     def has(self, day: int, keys: Column) -> Column:
         """Whether each of these sorted keys is stored."""
         found = np.zeros(len(keys), bool)
-        for file in self._days.get(day, ()):
-            found |= _contains(self._map(file)["key"], keys)
+        for file in self._days.get(day, ()) if len(keys) else ():
+            found |= contains(self._map(file)["key"], keys)
         return found
 
     def put(self, day: int, rows: Columns) -> None:
@@ -88,11 +101,10 @@ class DayFiles:
             return
         rows = {field: rows[field] for field in self._types}
         files = self._days.setdefault(day, [])
-        while files and files[-1].rows <= min(2 * length(rows), _MOST_MERGED_BYTES // self._row_bytes - length(rows)):
-            older = self._map(files[-1])
-            rows = concat([take(older, ~_contains(rows["key"], older["key"])), rows])
-            rows = take(rows, np.argsort(rows["key"], stable=True))
-            self._retire(files.pop().name)
+        if len(due := self._due_for_merging(files, length(rows))) >= _LEAST_MERGED_FILES:
+            rows = _newest([*map(self._map, due), rows])
+            for _ in due:
+                self._retire(files.pop().name)
         files.append(self._write(rows))
         self._changed_days.add(day)
 
@@ -119,6 +131,14 @@ class DayFiles:
         for day, files in days.items():
             self._inherited[task_index, day] = [_File(*file) for file in files]
         self._is_rescaled = groups is not None
+
+    def _due_for_merging(self, files: list[_File], new_rows: int) -> list[_File]:
+        """The newest files, for as long as each is not much larger than all that is newer."""
+        first, rows = len(files), new_rows
+        while first and files[first - 1].rows <= min(2 * rows, _MOST_MERGED_BYTES // self._row_bytes - rows):
+            first -= 1
+            rows += files[first].rows
+        return files[first:]
 
     def _take_over(self) -> None:
         """After a change of task count, this task's keys are copied out of the old tasks' files."""
@@ -176,7 +196,7 @@ class DayFiles:
         rows, offset = {}, len(_HEADER)
         for field, kind in self._types.items():
             column = np.frombuffer(data, kind, 1 if field in file.uniform else file.rows, offset)
-            rows[field] = np.broadcast_to(column, file.rows) if field in file.uniform else column
+            rows[field] = constant(column[0], file.rows, kind) if field in file.uniform else column
             offset += column.nbytes + -column.nbytes % 8
         return rows
 
@@ -210,10 +230,17 @@ class DayFiles:
             raise StateError(f"Can't write in {self._folder}: {error.strerror}. Mend this and start again.") from None
 
 
-def _contains(sorted_keys: Column, keys: Column) -> Column:
-    """Whether each of `keys` is among `sorted_keys`."""
-    found: Column = sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
-    return found
+def _newest(parts: Sequence[Columns]) -> Columns:
+    """Sorted by key, the rows that each key has in the last of these parts that has it."""
+    if parts[0].keys() == {"key"}:
+        keys = np.concatenate([part["key"] for part in parts])
+        keys.sort()
+        return {"key": keys if (keys[1:] != keys[:-1]).all() else keys.take(run_starts(keys))}
+    rows = concat(parts[::-1])
+    order, keys = in_order(rows["key"])
+    ages = np.repeat(np.arange(len(parts), dtype=np.int16), [length(part) for part in parts[::-1]]).take(order)
+    starts = run_starts(keys)
+    return take(rows, order[ages == spread(ages.take(starts), starts, len(keys))])
 
 
 def _sync(path: Path) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from waterspout import Context
-from waterspout.traffic.counting.columns import (
+from waterspout.traffic.columns import (
     Column,
     Columns,
     concat,

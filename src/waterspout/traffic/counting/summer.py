@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from waterspout import Context
-from waterspout.traffic.counting.columns import Columns, as_columns, by_day, concat, joined_key, summed, take
+from waterspout.traffic.columns import Columns, as_columns, concat, joined_key, summed, take
 from waterspout.traffic.counting.long_tail import LongTail
+from waterspout.traffic.counting.rows import by_day
 from waterspout.traffic.counting.streams import (
     ALL_SITES,
     BUSIEST,

@@ -6,25 +6,24 @@ visits. So what new views change is the figures of their visitors' visits afterw
 
 import numpy as np
 
-from waterspout.traffic.counting.columns import (
-    PLACE,
+from waterspout.traffic.columns import (
+    Column,
     Columns,
     constant,
-    counts,
     in_order,
     is_uniform,
     joined_key,
     length,
     only,
-    placed_key,
+    pick,
     run_lengths,
     run_starts,
     run_sums,
     spread,
     summed,
     take,
-    within,
 )
+from waterspout.traffic.counting.rows import PLACE, counts, placed_key, within
 from waterspout.traffic.counting.streams import DAY_MEASURES, DAY_SECONDS, NO_ID, Panel
 
 MOST_GAP_SECONDS = 30 * 60
@@ -34,49 +33,70 @@ VISIT_TYPES = {"site": "<u8", "entry": "<u8", "exit": "<u8", "pv": "<i8", "first
 
 
 def as_spans(views: Columns) -> Columns:
-    count = length(views)
-    page = views.get("page", constant(NO_ID, count, np.uint64))
+    page = views.get("page", constant(NO_ID, length(views), np.uint64))
     times = {"first": views["second"], "last": views["second"]}
     return only(views, "key", *PLACE) | {"entry": page, "exit": page, "pv": views["hits"], **times}
 
 
+def in_time_order(rows: Columns, time: str) -> Columns:
+    """The rows of each key and site together, and among them by the column `time`."""
+    order, keys = in_order(within(rows["key"], rows["site"]))
+    if len(visitors := run_starts(keys)) < len(keys):
+        seconds = rows[time].take(order)
+        order = order.take(in_order(_stretches(visitors, seconds, seconds) + seconds)[0])
+    return take(rows, order)
+
+
 def merged(spans: Columns) -> Columns:
-    """The visits of each key and site, together and in time order. Within one second, pages' ids settle the order."""
-    total = length(spans)
-    order, keys = in_order(within(spans["key"], spans["site"]))
-    # Each visitor gets a stretch of one long time line, so far from the next that no visit reaches across.
-    visitors = run_starts(keys)
-    stretch_seconds = int(spans["last"].max()) - int(spans["first"].min()) + MOST_GAP_SECONDS + 1
-    stretch = spread(np.arange(len(visitors)) * stretch_seconds, visitors, total)
-    in_time, first = in_order(stretch + spans["first"][order])
-    order = order[in_time]
-    last = first if spans["last"] is spans["first"] else stretch + spans["last"][order]
-    reach = last if last is first else np.maximum.accumulate(last)
-    starts = np.flatnonzero(np.r_[True, first[1:] - reach[:-1] > MOST_GAP_SECONDS])
-    ends = starts + run_lengths(starts, total) - 1
-    visits = take(only(spans, "key", *PLACE, "first"), order[starts])
-    visits["last"] = (reach[ends] - stretch[ends]).astype(np.int32)
-    visits["pv"] = run_sums(spans["pv"], order, starts)
-    if not all(is_uniform(spans[end]) and spans[end][0] == NO_ID for end in ("entry", "exit")):
-        is_first, is_last = first == spread(first[starts], starts, total), last == spread(reach[ends], starts, total)
-        visits["entry"] = np.minimum.reduceat(np.where(is_first, spans["entry"][order], ~np.uint64(0)), starts)
-        visits["exit"] = np.maximum.reduceat(np.where(is_last, spans["exit"][order], np.uint64(0)), starts)
-    else:
-        visits["entry"] = visits["exit"] = constant(NO_ID, len(starts), np.uint64)
+    """The visits of each key and site, together and in time order."""
+    return visits_in(in_time_order(spans, "first"))
+
+
+def visits_in(spans: Columns) -> Columns:
+    """As `merged`, for spans that are `in_time_order`. Within one second, pages' ids settle the order."""
+    total, first, last = length(spans), spans["first"], spans["last"]
+    visitors = run_starts(spans["key"], spans["site"])
+    if len(visitors) == total:
+        return spans
+    reach = last
+    if last is not first:
+        stretches = _stretches(visitors, first, last)
+        reach = (np.maximum.accumulate(stretches + last) - stretches).astype(last.dtype)
+    begins = np.r_[True, first[1:] - reach[:-1] > MOST_GAP_SECONDS]
+    begins[visitors] = True
+    starts = np.flatnonzero(begins)
+    visits = take(only(spans, "key", *PLACE, "first"), starts)
+    visits["last"] = reach.take(starts + run_lengths(starts, total) - 1)
+    visits["pv"] = run_sums(spans["pv"], starts)
+    for end, time, choose, never in (
+        ("entry", "first", np.minimum, ~np.uint64(0)),
+        ("exit", "last", np.maximum, np.uint64(0)),
+    ):
+        if is_uniform(spans[end]):
+            visits[end] = pick(spans[end], starts)
+        else:
+            is_at_end = spans[time] == spread(visits[time], starts, total)
+            visits[end] = choose.reduceat(np.where(is_at_end, spans[end], never), starts)
     return visits
+
+
+def _stretches(visitors: Column, first: Column, last: Column) -> Column:
+    """Added to the rows' seconds, it puts each visitor on one long time line after the one before."""
+    stretch_seconds = int(last.max()) - int(first.min()) + 1
+    return spread(np.arange(len(visitors)) * stretch_seconds, visitors, len(first))
 
 
 def visitors_of(visits: Columns) -> Columns:
     """One row for each key and site of `merged` visits."""
-    starts = run_starts(within(visits["key"], visits["site"]))
+    starts = run_starts(visits["key"], visits["site"])
     visit_counts = run_lengths(starts, length(visits))
     return take(only(visits, "key", *PLACE), starts) | {
         "last": visits["last"][starts + visit_counts - 1],
-        "pv": np.add.reduceat(visits["pv"], starts),
+        "pv": run_sums(visits["pv"], starts),
         "uv": constant(1, len(starts)),
         "visits": visit_counts,
-        "bounces": np.add.reduceat(visits["pv"] == 1, starts, dtype=np.int64),
-        "visit_seconds": np.add.reduceat(visits["last"] - visits["first"], starts, dtype=np.int64),
+        "bounces": run_sums(visits["pv"] == 1, starts),
+        "visit_seconds": run_sums(visits["last"] - visits["first"], starts),
     }
 
 
@@ -109,7 +129,9 @@ def busiest(visitors: Columns, most: int) -> Columns:
     """Each day's and site's `most` visitors, by views and then id. Views only grow, so no final best is missed."""
     rows = only(visitors, *PLACE, "pv") | {"id": visitors["key"]}
     if length(rows) > most and all(is_uniform(rows[name]) for name in PLACE):
-        rows = take(rows, rows["pv"] >= np.partition(rows["pv"], -most)[-most])
+        # Where most visitors have one view, nearly all tie for the last place.
+        rank = (rows["pv"].astype(np.uint64) << np.uint64(24)) | (~rows["id"] >> np.uint64(40))
+        rows = take(rows, rank >= np.partition(rank, -most)[-most])
     places = joined_key(rows["site"], rows["day"])
     order = np.lexsort((rows["id"], -rows["pv"], places))
     starts = run_starts(places[order])

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from waterspout import Spout, WaterspoutError
+from waterspout.traffic.columns import Column
 from waterspout.traffic.formats import REJECTS, SOURCES, ReadOptions
-from waterspout.traffic.formats.lines import LineError, Rows
+from waterspout.traffic.formats.lines import LineError
 from waterspout.traffic.formats.reader import SHOWN_CHARACTERS, Evidence, LogReader
 
-Places = Callable[[Rows], tuple[pl.Series, Rows]]
+Places = Callable[[Column], tuple[pl.Series, Column]]
 """Turns rows of a block into their sources and line numbers."""
 
 _KEPT_READERS = 256
@@ -39,7 +40,9 @@ class Emitter:
         self._readers[source] = reader
         return reader
 
-    def emit(self, reader: LogReader, data: bytes, numbers: Callable[[Rows], Rows], evidence: Evidence = tuple) -> None:
+    def emit(
+        self, reader: LogReader, data: bytes, numbers: Callable[[Column], Column], evidence: Evidence = tuple
+    ) -> None:
         """`numbers` turns rows of the block into line numbers. It is called only if one is needed."""
         self.flush()
         self._emit(
@@ -67,7 +70,7 @@ class Emitter:
             return
         readers, blocks = zip(*gathered, strict=True)
 
-        def places(rows: Rows) -> tuple[pl.Series, Rows]:
+        def places(rows: Column) -> tuple[pl.Series, Column]:
             firsts = np.cumsum([0, *(block.count(b"\n") for block in blocks)])
             which = np.searchsorted(firsts, rows, side="right") - 1
             return pl.Series([reader.source for reader in readers]).gather(which), rows - firsts[which] + 1

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from waterspout.traffic.columns import patched, where
 from waterspout.traffic.formats.layouts import Layout
-from waterspout.traffic.formats.lines import patched
 from waterspout.traffic.formats.roles import Roles, plain
 
 UNREADABLE = -1
@@ -144,14 +144,12 @@ def read_statuses(texts: pl.Series) -> pl.Series:
     careful = pl.when(number.is_between(0, 999)).then(number).otherwise(none).cast(pl.Int64).alias("status")
     numbers = texts.cast(pl.Int64, strict=False).alias("status")
     odd = ~numbers.is_between(0, 999).fill_null(False) & texts.is_not_null()
-    return patched(numbers.to_frame(), odd, lambda rows: texts.gather(rows).to_frame("status").select(careful))[
-        "status"
-    ]
+    frame = texts.to_frame("status")
+    return patched(numbers.to_frame(), odd, lambda rows: frame[rows].select(careful)).to_series()
 
 
 def _without_dash(texts: pl.Series) -> pl.Series:
-    text = pl.col(texts.name)
-    return texts.to_frame().select(pl.when(text == "-").then(pl.lit("")).otherwise(text)).to_series()
+    return where(texts.ne_missing("-"), texts, otherwise="")
 
 
 def _tidy_each(texts: pl.Series, tidy: Callable[[str], str]) -> pl.Series:

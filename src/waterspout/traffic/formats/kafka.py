@@ -11,8 +11,8 @@ from waterspout.traffic.formats import OUTPUTS, PERCENT_ENCODE, ReadOptions
 if TYPE_CHECKING:
     from polars import DataFrame
 
+    from waterspout.traffic.columns import Column
     from waterspout.traffic.formats.emitter import Emitter
-    from waterspout.traffic.formats.lines import Rows
 
 _LONGEST_LINE_BYTES = 1 << 20
 
@@ -60,7 +60,7 @@ class LogTopic(KafkaSpout):
         ]
         data = "\n".join([*texts, ""]).encode()
 
-        def offsets(rows: Rows) -> Rows:
+        def offsets(rows: Column) -> Column:
             return np.repeat(messages["offset"].to_numpy(), [text.count("\n") + 1 for text in texts])[rows]
 
         if data:

@@ -1,4 +1,4 @@
-"""A block of lines, and the one way to deal with odd ones: mend just those, then read all as ordinary."""
+"""A block of lines, cut and searched as a whole. Odd lines are mended one by one, and then all read as ordinary."""
 
 from __future__ import annotations
 
@@ -8,12 +8,10 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from waterspout import WaterspoutError
 from waterspout.connectors import Block
-
-Rows = NDArray[np.intp]
+from waterspout.traffic.columns import Column
 
 _ESCAPE = re.compile(rb'\\(?:x([0-9A-Fa-f]{2})|["\\])')
 
@@ -27,23 +25,19 @@ class LineError(WaterspoutError):
 
 
 class Lines:
-    """Whole lines of valid UTF-8, each ending in a line feed."""
+    """Whole lines of valid UTF-8, each ending in a line feed. Positions count bytes from the start of `data`."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
         self._bytes = np.frombuffer(data, np.uint8)
-        self._ends = np.flatnonzero(self._bytes == ord("\n"))
-        self._starts = np.concatenate(([0], self._ends + 1))[:-1]
+        self.ends = _positions(self._bytes, "\n")
+        self.starts = np.concatenate(([0], self.ends + 1))[:-1]
 
     def __len__(self) -> int:
-        return len(self._ends)
+        return len(self.ends)
 
     def __getitem__(self, row: int) -> str:
-        return self.data[self._starts[row] : self._ends[row]].decode()
-
-    @property
-    def lengths(self) -> pl.Series:
-        return pl.Series(self._ends - self._starts)
+        return self.data[self.starts[row] : self.ends[row]].decode()
 
     @cached_property
     def texts(self) -> pl.Series:
@@ -55,68 +49,69 @@ class Lines:
         """One row for each line, in columns named "0", "1" and so on. A cell that is missing is empty."""
         return Block(self.data).cells(separator, list(map(str, range(width))), quote, only)
 
-    def starting_with(self, character: str) -> NDArray[np.bool_]:
-        found: NDArray[np.bool_] = self._bytes[self._starts] == ord(character)
+    def cut(self, starts: Column, stops: Column) -> pl.Series:
+        """The text between each pair of positions. `cells` is several times as fast."""
+        whole = pl.lit(as_binary(self._bytes.reshape(1, -1)))
+        return pl.select(whole.bin.slice(pl.Series(starts), pl.Series(stops - starts)).cast(pl.String)).to_series()
+
+    def starting_with(self, character: str) -> Column:
+        found: Column = self._bytes[self.starts] == ord(character)
         return found
 
-    def holding(self, character: str) -> Rows:
+    def holding(self, character: str) -> Column:
         if character.encode() not in self.data:
             return np.empty(0, np.intp)
-        return np.unique(np.searchsorted(self._ends, np.flatnonzero(self._bytes == ord(character))))
+        return np.unique(np.searchsorted(self.ends, _positions(self._bytes, character)))
 
     def equal_to(self, text: str) -> list[int]:
-        alike = np.flatnonzero((self._ends - self._starts == len(line := text.encode())) & (len(line) > 0))
+        alike = np.flatnonzero((self.ends - self.starts == len(line := text.encode())) & (len(line) > 0))
         for at in range(min(len(line), 4)):
-            alike = alike[self._bytes[self._starts[alike] + at] == line[at]]
+            alike = alike[self._bytes[self.starts[alike] + at] == line[at]]
         return [row for row in alike.tolist() if self[row] == text]
 
-    def take(self, rows: Rows) -> Lines:
+    def take(self, rows: Column) -> Lines:
         if len(rows) == len(self):
             return self
-        spans = zip(self._starts[rows].tolist(), (self._ends[rows] + 1).tolist(), strict=True)
+        spans = zip(self.starts[rows].tolist(), (self.ends[rows] + 1).tolist(), strict=True)
         return Lines(b"".join([self.data[start:end] for start, end in spans]))
 
     def between(self, first_row: int, end_row: int) -> Lines:
         if end_row - first_row == len(self):
             return self
-        return Lines(self.data[self._starts[first_row] : self._ends[end_row - 1] + 1])
+        return Lines(self.data[self.starts[first_row] : self.ends[end_row - 1] + 1])
 
-    def mended(self, rows: Rows | Sequence[int], mend: Callable[[bytes], bytes]) -> Lines:
+    def mended(self, rows: Column | Sequence[int], mend: Callable[[bytes], bytes]) -> Lines:
         """These lines with some, in rising order, put through `mend`, which adds no line feed."""
         if not len(rows):
             return self
         pieces: list[bytes | memoryview] = []
         view, done = memoryview(self.data), 0
-        for start, end in zip(self._starts[rows].tolist(), self._ends[rows].tolist(), strict=True):
+        for start, end in zip(self.starts[rows].tolist(), self.ends[rows].tolist(), strict=True):
             pieces += view[done:start], mend(self.data[start:end])
             done = end
         return Lines(b"".join([*pieces, view[done:]]))
 
     def unescaped(self) -> Lines:
         r"""With the escapes of Apache and nginx (\", \\, \x22) percent-encoded, so that every quote ends a field."""
-        return self.mended(self.holding("\\"), percent_encode_escapes)
+        return self.mended(self.holding("\\"), _percent_encode_escapes)
 
 
-def percent_encode_escapes(line: bytes) -> bytes:
+def as_binary(matrix: Column) -> pl.Series:
+    """A value for each row of a matrix of bytes, which isn't copied."""
+    return pl.Series(matrix).cast(pl.List(pl.UInt8)).cast(pl.Binary)
+
+
+def _percent_encode_escapes(line: bytes) -> bytes:
     return _ESCAPE.sub(lambda escape: b"%" + (escape[1] or b"%X" % escape[0][1]).upper(), line)
 
 
-def rows_where(mask: pl.Series) -> Rows:
-    return mask.arg_true().to_numpy().astype(np.intp)
-
-
-def patched(frame: pl.DataFrame, odd: pl.Series, redo: Callable[[Rows], pl.DataFrame]) -> pl.DataFrame:
-    """`frame` with its odd rows replaced by what `redo` makes of them."""
-    if not odd.any():
-        return frame
-    rows = rows_where(odd)
-    fixed = redo(rows).select(frame.columns)
-    if len(rows) == frame.height:
-        return fixed
-    return pl.DataFrame([column.clone().scatter(rows, fixed[column.name]) for column in frame])
-
-
-def per_distinct(texts: pl.Series, work: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
-    """What `work` makes of each text, having shown it each one once. A null gives a row of nulls."""
-    distinct = texts.unique().drop_nulls()
-    return work(distinct).select(pl.all().gather(texts.cast(pl.Enum(distinct)).to_physical()))
+def _positions(data: Column, character: str) -> Column:
+    """Where an ASCII character is. Looking at eight bytes at a time first is twice as fast as `flatnonzero`."""
+    is_there = np.empty(-(-len(data) // 8) * 8, bool)
+    np.equal(data, ord(character), out=is_there[: len(data)])
+    is_there[len(data) :] = False
+    words = is_there.view(np.uint64)
+    filled = np.flatnonzero(words != 0)
+    within = np.flatnonzero(words.take(filled).view(bool))
+    positions: Column = filled.take(within >> 3) << 3 | within & 7
+    return positions

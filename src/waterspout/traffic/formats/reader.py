@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from waterspout import WaterspoutError
+from waterspout.traffic.columns import rows_where, where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.hits import UNREADABLE, make_hits, read_statuses, time_texts
 from waterspout.traffic.formats.layouts import WHOLE, Layout
@@ -23,7 +24,7 @@ from waterspout.traffic.formats.layouts.delimited import W3C, W3C_FIELDS, Delimi
 from waterspout.traffic.formats.layouts.json_lines import JsonLines
 from waterspout.traffic.formats.layouts.margins import margin_rows, titles
 from waterspout.traffic.formats.layouts.templates import Template
-from waterspout.traffic.formats.lines import LineError, Lines, rows_where
+from waterspout.traffic.formats.lines import LineError, Lines
 from waterspout.traffic.formats.recognition import BLANK, Unrecognised, has_content, is_blank, recognise
 from waterspout.traffic.formats.roles import ColumnError, assign_roles, plain
 from waterspout.traffic.formats.spellings import evident_order, readings
@@ -154,8 +155,7 @@ class LogReader:
         if "status" in cells:
             cells = cells.with_columns(read_statuses(cells["status"]))
             is_whole &= cells["status"].ne_missing(UNREADABLE)
-        if not is_whole.all():
-            texts = pl.select(pl.when(is_whole).then(texts)).to_series()
+        texts = where(is_whole, texts)
         times = self._times(layout, texts, evidence)
         is_hit = times["time"].is_not_null()
         if type(layout) is Delimited:

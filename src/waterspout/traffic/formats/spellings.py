@@ -24,11 +24,14 @@ SPREADSHEET_DAYS = r"^[3-5][0-9]{4}(?:[.,][0-9]+)?$"
 SPREADSHEET_DAYS_TO_1970 = 25_569
 DAY_SECONDS = 86_400
 
+LAST_SECOND = 59
+"""A leap second, written as 60, counts as the one before it, and so stays in its day."""
+
 _FIRST_DAY = date(1970, 1, 1)
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _OFFSET = r"(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?"
 _CLOCK = re.compile(
-    rf"""(?<!\d)(?P<hour>[012]?\d)(?:{WITHIN_HOUR}|:(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)?)(?![:\d])
+    rf"""(?<!\d)(?P<hour>[012]?\d)(?:{WITHIN_HOUR}|:(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)(?:[.,]\d+)?)?)(?![:\d])
     \s*(?:(?P<half>[ap])\.?m\b\.?)?
     \s*(?P<name>[a-z]{{1,5}}\b)?\s*(?:{_OFFSET}\b)?(?:\s*\(.*\)|\s*\[.*\]|\ [a-z]{{3,5}}$)?""",
     re.VERBOSE | re.ASCII,
@@ -113,7 +116,7 @@ def _time_of_day(clock: re.Match[str]) -> Reading | None:
         return None
     if clock["half"]:
         hour = hour % 12 + (12 if clock["half"] == "p" else 0)
-    seconds = hour * 3600 + int(clock["minute"] or 0) * 60 + int(clock["second"] or 0)
+    seconds = hour * 3600 + int(clock["minute"] or 0) * 60 + min(int(clock["second"] or 0), LAST_SECOND)
     if clock["sign"]:
         return Reading(seconds, _offset_seconds(clock))
     if clock["name"] in ("z", "utc", "gmt", "ut"):

@@ -1,21 +1,27 @@
 """Reads a column of times.
 
-Minutes and seconds are spelled alike everywhere, so they are cut out in Polars. What is left differs only from hour
-to hour, and `spellings` reads each such hour once.
+Minutes and seconds are spelled alike everywhere, so they are taken out for the whole column at once. What is left
+differs only from hour to hour, and `spellings` reads each such hour once. Servers put them at the same place in every
+time, where NumPy reads their digits. In all other times Polars has to search for them.
 """
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
-from waterspout.traffic.formats.lines import LineError, per_distinct
+from waterspout.traffic.columns import nulls, patched, per_distinct, where
+from waterspout.traffic.formats.lines import LineError, as_binary
 from waterspout.traffic.formats.spellings import (
     COMPACT,
     DAY_SECONDS,
     EPOCH,
+    LAST_SECOND,
     SPREADSHEET_DAYS,
     SPREADSHEET_DAYS_TO_1970,
     WITHIN_HOUR,
@@ -30,14 +36,18 @@ ANY_ORDER = "any"
 _LONGEST_BYTES = 80
 _PROBE_ROWS = 1000
 _NO_SECONDS = r"^([^:]*[ T][0-9]{1,2}:[0-5][0-9])([^:0-9].*)?$"
+_IN_PLACE = re.compile(rb":[0-5][0-9]:[0-5][0-9](?:[.,][0-9]+)?(?:[^:0-9]|$)")
+_DIGITS = {1: (600, 5), 2: (60, 9), 4: (10, 5), 5: (1, 9)}
+"""By its place in :MM:SS, the seconds that a digit stands for, and its highest value."""
 _SCHEMA = {"time": pl.Int64, "offset": pl.Int64}
 
 _TEXT = pl.col("text")
 _CUT = pl.col("cut")
-_FIND_CUT = _TEXT.str.find(r":[0-5][0-9]:[0-5][0-9](?:[^:0-9]|$)").cast(pl.Int64).alias("cut")
+_FIND_CUT = _TEXT.str.find(r":[0-5][0-9]:(?:[0-5][0-9]|60)(?:[^:0-9]|$)").cast(pl.Int64).alias("cut")
 _AFTER_CUT = _TEXT.str.slice(_CUT + 6).str.strip_chars_start(".,0123456789")
 _HOUR = pl.concat_str(_TEXT.str.head(_CUT), _AFTER_CUT, separator=WITHIN_HOUR)
 _MINUTES, _SECONDS = (_TEXT.str.slice(_CUT + start, 2).cast(pl.Int64) for start in (1, 4))
+_WITHIN = _MINUTES * 60 + _SECONDS.clip(upper_bound=LAST_SECOND)
 
 
 class AmbiguousDate(LineError):
@@ -55,50 +65,85 @@ class Clock:
 
     def read(self, texts: pl.Series) -> pl.DataFrame:
         """`time` and `offset` as in `HIT_FIELDS`. `time` is null where the text is no time."""
-        # Where times have fractions of a second, nearly all differ.
-        if (some := texts.head(_PROBE_ROWS)).n_unique() == len(some):
-            return self._read_each(texts.to_frame("text"), texts)
-        return per_distinct(texts, lambda distinct: self._read_each(distinct.to_frame("text"), texts))
+        split = _split_in_place(texts)
+        split = patched(split, split["hour"].is_null() & texts.is_not_null(), lambda rows: _split(texts.gather(rows)))
 
-    def _read_each(self, frame: pl.DataFrame, texts: pl.Series) -> pl.DataFrame:
-        frame = frame.with_columns(_FIND_CUT)
-        if not frame["cut"].null_count():
-            frame = frame.select(hour=_HOUR, within=_MINUTES * 60 + _SECONDS)
-        else:
-            frame = _split_unusual(frame)
-        times = per_distinct(
-            frame["hour"],
-            lambda hours: pl.DataFrame([self._read_hour(hour, texts) for hour in hours], _SCHEMA, orient="row"),
-        )
-        return self._in_zone(times.with_columns(pl.col("time") + frame["within"]))
+        def first_of(hour: str) -> tuple[int, str]:
+            row = split["hour"].index_of(hour) or 0
+            return row, texts[row]
 
-    def _read_hour(self, hour: str, texts: pl.Series) -> tuple[int | None, int | None]:
-        ways = readings(hour) if len(hour) < _LONGEST_BYTES else {}
+        def read_hours(hours: pl.Series) -> pl.DataFrame:
+            times, offsets = zip(*(self._read_hour(hour, first_of) for hour in hours.to_list()), strict=True)
+            return pl.DataFrame({"time": times, "offset": offsets}, _SCHEMA)
+
+        times, offsets = per_distinct(split["hour"], read_hours)
+        return self._in_zone(times + split["within"], offsets)
+
+    def _read_hour(self, hour: str | None, first_of: Callable[[str], tuple[int, str]]) -> tuple[int | None, int | None]:
+        if hour is None or len(hour) >= _LONGEST_BYTES:
+            return None, None
+        ways = readings(hour)
         reading: Reading | None = ways.get(self.date_order) or ways.get(None)
         if reading is None and ways and self.date_order in (None, ANY_ORDER):
             reading, *others = set(ways.values())
             if others or self.date_order is None:
-                row, text = _first_of_hour(hour, texts)
+                row, text = first_of(hour)
                 flags = " or ".join(f"--date-order {order}" for order in ways)
                 raise AmbiguousDate(f"The day and month of {text!r} are ambiguous. Say which with {flags}.", row)
         if reading is None:
             return None, None
         if reading.unknown_zone and self.tz:
-            row, text = _first_of_hour(hour, texts)
+            row, text = first_of(hour)
             problem = f"The zone {reading.unknown_zone} of {text!r} is ambiguous, so --tz can't convert it."
             raise LineError(f"{problem} Without --tz, days are taken as written.", row)
         return reading.seconds, 0 if reading.offset_seconds is None and self.utc else reading.offset_seconds
 
-    def _in_zone(self, times: pl.DataFrame) -> pl.DataFrame:
+    def _in_zone(self, times: pl.Series, offsets: pl.Series) -> pl.DataFrame:
         if self.tz is None:
-            return times.with_columns(pl.col("offset").fill_null(0))
-        instant, target = pl.col("time") - pl.col("offset"), zone(self.tz)
+            return pl.DataFrame({"time": times, "offset": offsets.fill_null(0)})
+        instants, target = times - offsets, zone(self.tz)
         if isinstance(target, ZoneInfo):
-            local = (instant * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(target.key)
+            local = (pl.first() * 1000).cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(target.key)
             offset = (local.dt.base_utc_offset() + local.dt.dst_offset()).dt.total_seconds()
+            offsets = per_distinct(instants, lambda distinct: distinct.to_frame().select(offset)).to_series()
         else:
-            offset = instant * 0 + int(fixed.total_seconds() if (fixed := target.utcoffset(None)) else 0)
-        return times.select(time=pl.coalesce(instant + offset, "time"), offset=offset.fill_null(0))
+            offsets = instants * 0 + int(fixed.total_seconds() if (fixed := target.utcoffset(None)) else 0)
+        return pl.select(time=pl.coalesce(instants + offsets, times), offset=offsets.fill_null(0))
+
+
+def _split_in_place(texts: pl.Series) -> pl.DataFrame:
+    """As `_split`, for the times that have their minutes and seconds where a sample has. Others get no `hour`."""
+    sample = texts[len(texts) // 2] or texts.first(ignore_nulls=True) or ""
+    width = len(sample.encode())
+    if width >= _LONGEST_BYTES or not (found := _IN_PLACE.search(sample.encode())):
+        return pl.DataFrame({"hour": nulls(len(texts)), "within": np.zeros(len(texts), np.int64)})
+    fits = (texts.str.len_bytes() == width).fill_null(False).to_numpy(writable=True)
+    even = where(fits, texts, otherwise=sample)
+    matrix = even.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, width)).to_numpy(writable=True)
+    within = np.zeros(len(texts), np.int16)
+    for place, byte in enumerate(found[0]):
+        column = matrix[:, found.start() + place]
+        if chr(byte).isdigit():
+            seconds, most = _DIGITS.get(place, (0, 9))
+            digits = column - np.uint8(ord("0"))
+            fits &= digits <= most
+            within += digits * np.int16(seconds)
+            column[:] = ord("0")
+        else:
+            fits &= column == byte
+    return pl.DataFrame({"hour": where(fits, as_binary(matrix)).cast(pl.String), "within": within.astype(np.int64)})
+
+
+def _split(texts: pl.Series) -> pl.DataFrame:
+    """Each time as the text of its `hour`, and the seconds `within` that."""
+
+    def split_each(texts: pl.Series) -> pl.DataFrame:
+        frame = texts.to_frame("text").with_columns(_FIND_CUT)
+        return _split_unusual(frame) if frame["cut"].has_nulls() else frame.select(hour=_HOUR, within=_WITHIN)
+
+    # Where times have fractions of a second, nearly all differ.
+    some = texts.head(_PROBE_ROWS)
+    return split_each(texts) if some.n_unique() == len(some) else per_distinct(texts, split_each)
 
 
 def _split_unusual(frame: pl.DataFrame) -> pl.DataFrame:
@@ -118,10 +163,5 @@ def _split_unusual(frame: pl.DataFrame) -> pl.DataFrame:
             _HOUR,
             _TEXT,
         ),
-        within=pl.coalesce("epoch", "serial", _MINUTES * 60 + _SECONDS, 0),
+        within=pl.coalesce("epoch", "serial", _WITHIN, 0),
     )
-
-
-def _first_of_hour(hour: str, texts: pl.Series) -> tuple[int, str]:
-    row = texts.str.starts_with(hour.partition(WITHIN_HOUR)[0]).arg_max() or 0
-    return row, texts[row]

@@ -4,26 +4,32 @@ Each line speaks for itself, so a file may mix the variants. Lines are split on 
 faster than one regular expression:
 
     [site] client ident user [time] "request" status bytes "referrer" "agent" extras
+    head                             request  result        referrer gap agent
 """
 
 from __future__ import annotations
 
 import re
 
+import numpy as np
 import polars as pl
 
+from waterspout.traffic.columns import Column, nulls, patched, per_distinct, where
 from waterspout.traffic.formats import ReadOptions
-from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
-from waterspout.traffic.formats.lines import Lines, patched, per_distinct
+from waterspout.traffic.formats.layouts import WHOLE, Layout
+from waterspout.traffic.formats.lines import Lines
 from waterspout.traffic.formats.roles import assign_roles
 
 _COLUMNS = ("remote_addr", "ident", "remote_user", "time_local", "request", "status", "bytes", "referer", "user_agent")
 _OPTIONAL_COLUMNS = ("x_forwarded_for", "vhost")
-_MOST_PIECES = 41
 
 SIGNATURE = re.compile(r'[^"]{1,999} (?:"" )?\[[^\]"]{1,40}\] "(?:[^"\\]|\\.)*" (?:\d{3}|-) [\d-]')
 
-_PLAIN_HEAD = r"^[^ ,\[\t]+ [^ ,\[]+ [^ \[]+ \[[0-9A-Za-z/: +-]{26}\] $"
+_PIECES = ("head", "request", "result", "referrer", "gap", "agent")
+# Nearly every head is an address, no user, and a time of one length.
+_PLAIN_WHO, _TIME_CHARACTERS = r"^[^ ,\[\t]+ - - \[$", len("10/May/2024:12:00:01 +0000")
+_USUAL_RESULT = r"^ [0-9]{3} (?:[0-9]+|-) ?$"
+_SOUND_RESULT = r"^ (?:[0-9]{3}|[-0]) (?:[0-9]+|-)(?:[ \t]|$)"
 _IP = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[?(?:[0-9A-Fa-f:]*::[0-9A-Fa-f:.]*|(?:[0-9A-Fa-f]+:){7}[0-9A-Fa-f]+)\]?)"
 _ADDRESSES = rf"(?:unknown, ?)*{_IP}(?::[0-9]+)?(?:, ?[^ ,\"]+)*"
 _SYSLOG = r"^(?:<[0-9]+>)?(?:[A-Z][a-z]{2} +[0-9]+ [0-9:]{8}|[0-9-]{10}T[^ ]+) [^ ]+ [^ ]+: "
@@ -35,13 +41,10 @@ _WHO = (
 )
 # A private address with a service's port is $upstream_addr, not a visitor.
 _UPSTREAM = r"^(?:10|127|192\.168|172\.(?:1[6-9]|2[0-9]|3[01]))\.[0-9.]+:[0-9]{1,4}(?:,|$)"
-_FORWARDED_NEXT = rf'^ "?({_ADDRESSES})[ "]'
+_FORWARDED_NEXT = rf'^ "?({_ADDRESSES})(?:[ "]|$)'
 _FORWARDED_LATER = rf'(?: "|(?i:forwarded.?for|xff)[=:]"?)({_IP}(?:, ?[^ ,"]+)*)(?:"| |$)'
+_SOUND_EXTRAS = r'^[ \t][^"]*(?:"[^"]*"[^"]*)*$'
 _ANOTHER_LINE = r'\] "[^"]*" [0-9]{3} '
-
-_HEAD, _REQUEST, _RESULT, _REFERRER, _GAP, _AGENT, _EXTRA = map(pl.col, "0123456")
-_QUOTES, _HAS_AGENT = pl.col("quotes"), pl.col("has_agent")
-_FIND_AGENT = (_QUOTES >= 6) & (_GAP == " ") & _RESULT.str.contains(r"^ [^ ]+ [^ ]+ $")
 
 
 class Combined(Layout, frozen=True):
@@ -51,61 +54,80 @@ class Combined(Layout, frozen=True):
     verbatim_requests = True
 
     def split(self, lines: Lines, options: ReadOptions) -> pl.DataFrame:
-        roles, lines = assign_roles(self.columns, options), lines.unescaped()
-        usual_pieces = lines[len(lines) // 2].count('"') + 1
-        fields = _fields(lines, min(max(usual_pieces, 7), _MOST_PIECES) | 1)
-        fields = patched(fields, fields["is_odd"], lambda rows: _fields(_without_empty_user(lines.take(rows))))
-        if options.visitor or options.time:
-            fields = fields.with_columns(_odd_heads(fields["head"]).select("ident", "remote_user"))
-            fields = fields.with_columns(bytes=_RESULT.str.extract("^ [^ ]+ ([^ ]+)"))
+        roles = assign_roles(self.columns, options)
+        fields = _fields(lines.unescaped(), every_column=bool(options.visitor or options.time))
         is_absent = {name: fields[name].null_count() == len(lines) for name in _OPTIONAL_COLUMNS}
         positions = {
             role: among
             for role, among in roles.positions.items()
             if role == "time" or not is_absent.get(self.columns[among[0]])
         }
-        return fields.select(WHOLE, **pick(positions, lambda position: pl.col(self.columns[position])))
+        return pl.DataFrame(
+            {WHOLE: fields[WHOLE]} | {role: fields[self.columns[at]] for role, (at,) in positions.items()}
+        )
 
 
-def _without_empty_user(lines: Lines) -> Lines:
-    """Apache writes an empty user name as two quotes."""
-    return Lines(lines.data.replace(b' "" [', b" - ["))
+def _fields(lines: Lines, *, every_column: bool) -> dict[str, pl.Series]:
+    pieces, quotes = _pieces(lines)
+    if len(doubled := np.flatnonzero((quotes[1] == quotes[0] + 1) & (quotes[2] < lines.ends))):
+        # Apache writes an empty user name as two quotes.
+        lines = lines.mended(doubled, lambda line: line.replace(b' "" [', b" - ["))
+        pieces, quotes = _pieces(lines)
+    is_sound, is_followed = _judged(pieces["result"])
+    has_agent = is_followed & (quotes[5] < lines.ends) & (pieces["gap"] == " ").to_numpy()
+    has_extras = np.where(has_agent, quotes[5] + 1, quotes[2]) < lines.ends
+
+    def read_extras(rows: Column) -> pl.DataFrame:
+        extras = lines.cut(np.where(has_agent, quotes[5], quotes[1])[rows] + 1, lines.ends[rows]).to_frame("extras")
+        without_result = pl.col("extras").str.replace("^ [^ \t]+ [^ \t]+", "")
+        return _extras(patched(extras, ~has_agent[rows], lambda common: extras[common].select(without_result)))
+
+    plain = pl.DataFrame({WHOLE: is_sound, "x_forwarded_for": nulls(len(lines))})
+    fields = {
+        "request": pieces["request"],
+        "status": pieces["result"].str.slice(1, 3),
+        "referer": where(has_agent, pieces["referrer"]),
+        "user_agent": where(has_agent, pieces["agent"]),
+        **_heads(pieces["head"]).to_dict(),
+        **patched(plain, has_extras & is_sound, read_extras).to_dict(),
+    }
+    if every_column:
+        fields |= _odd_heads(pieces["head"]).select("ident", "remote_user").to_dict()
+        fields["bytes"] = pieces["result"].str.extract("^ [^ ]+ ([^ ]+)")
+    return fields
 
 
-def _fields(lines: Lines, width: int = _MOST_PIECES) -> pl.DataFrame:
-    """`is_odd` marks the lines that have more pieces than `width`, or a quote before the time."""
-    pieces = lines.cells('"', width)
-    # A missing piece looks like an empty one, so the quotes are counted by what the pieces leave of the line.
-    quotes = lines.lengths - pieces.select(pl.sum_horizontal(pl.all().str.len_bytes())).to_series()
-    pieces = pieces.with_columns(quotes=quotes).with_columns(has_agent=_FIND_AGENT)
-    fields = pieces.select(
-        head=_HEAD,
-        request=_REQUEST,
-        status=_RESULT.str.slice(1, 3),
-        referer=pl.when(_HAS_AGENT).then(_REFERRER),
-        user_agent=pl.when(_HAS_AGENT).then(_AGENT),
-        is_odd=(width <= _QUOTES) | (_REQUEST == ""),
-        has_extras=pl.when(_HAS_AGENT).then((_QUOTES > 6) | (_EXTRA != "")).otherwise(_QUOTES > 2),
-        whole=_RESULT.str.contains(r"^ (?:[0-9]{3}|[-0]) (?:[0-9]+|-)(?:[ \t]|$)")
-        & ((_QUOTES % 2 == 0) | (width <= _QUOTES)),
-    ).with_columns(pieces["2"], x_forwarded_for=pl.lit(None, pl.String))
-    extras = patched(
-        fields.select(WHOLE, "x_forwarded_for"),
-        fields["has_extras"] & fields[WHOLE],
-        lambda rows: _extras(pieces[rows]),
-    )
-    return fields.with_columns(*extras, *_heads(fields["head"]))
+def _pieces(lines: Lines) -> tuple[dict[str, pl.Series], list[Column]]:
+    """Also where the quote after each piece is. If it is missing, that is at the line's end or beyond."""
+    pieces = dict(zip(_PIECES, lines.cells('"', len(_PIECES)), strict=True))
+    quotes = [lines.starts - 1]
+    for piece in pieces.values():
+        quotes.append(quotes[-1] + 1 + piece.str.len_bytes().to_numpy())
+    return pieces, quotes[1:]
+
+
+def _judged(results: pl.Series) -> list[Column]:
+    """Whether each begins with a status and a size, and whether the next quote follows at once."""
+
+    def careful(rows: Column) -> pl.DataFrame:
+        odd = results.gather(rows).str
+        return pl.DataFrame({"sound": odd.contains(_SOUND_RESULT), "followed": odd.contains("^ [^ ]+ [^ ]+ $")})
+
+    is_usual = results.str.contains(_USUAL_RESULT)
+    verdicts = pl.DataFrame({"sound": is_usual, "followed": is_usual & results.str.ends_with(" ")})
+    return [column.to_numpy() for column in patched(verdicts, ~is_usual, careful)]
 
 
 def _heads(heads: pl.Series) -> pl.DataFrame:
-    head = pl.col("head").str
-    is_plain = heads.str.contains(_PLAIN_HEAD)
-    plain = heads.to_frame().select(
-        remote_addr=head.head(head.find(" ", literal=True)),
-        time_local=head.slice(-28, 26),
-        vhost=pl.lit(None, pl.String),
-    )
-    return patched(plain, ~is_plain, lambda rows: _odd_heads(heads.gather(rows)))
+    time_start = -_TIME_CHARACTERS - len("] ")
+    who = heads.str.head(time_start)
+    plain = {
+        "remote_addr": who.str.head(-len(" - - [")),
+        "time_local": heads.str.slice(time_start, _TIME_CHARACTERS),
+        "vhost": nulls(len(heads)),
+    }
+    is_plain = who.str.contains(_PLAIN_WHO) & heads.str.ends_with("] ")
+    return patched(pl.DataFrame(plain), ~is_plain, lambda rows: _odd_heads(heads.gather(rows)))
 
 
 def _odd_heads(heads: pl.Series) -> pl.DataFrame:
@@ -125,17 +147,12 @@ def _odd_heads(heads: pl.Series) -> pl.DataFrame:
     )
 
 
-def _extras(pieces: pl.DataFrame) -> pl.DataFrame:
+def _extras(frame: pl.DataFrame) -> pl.DataFrame:
     """Forwarded addresses follow the agent at once, or stand later in quotes or under a name that says so."""
-    rest = pl.concat_str(pl.col(r"^(?:[6-9]|\d\d)$"), pl.lit(""), separator='"')
-    if not pieces["has_agent"].all():
-        after_bytes = _RESULT.str.replace("^ [^ \t]+ [^ \t]+", "")
-        common_rest = pl.concat_str(after_bytes, _REFERRER, _GAP, _AGENT, rest, separator='"')
-        rest = pl.when(_HAS_AGENT).then(rest).otherwise(common_rest)
     extras, following = pl.col("extras"), pl.col("following")
-    found = pieces.select(extras=rest).with_columns(following=extras.str.extract(_FORWARDED_NEXT))
+    found = frame.with_columns(following=extras.str.extract(_FORWARDED_NEXT))
     return found.select(
-        whole=extras.str.contains("^[ \t]") & ~extras.str.contains(_ANOTHER_LINE),
+        whole=extras.str.contains(_SOUND_EXTRAS) & ~extras.str.contains(_ANOTHER_LINE),
         x_forwarded_for=pl.coalesce(
             pl.when(~following.str.contains(_UPSTREAM)).then(following),
             pl.when(following.is_null() | following.str.contains(_UPSTREAM)).then(extras).str.extract(_FORWARDED_LATER),

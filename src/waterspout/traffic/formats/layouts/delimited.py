@@ -12,9 +12,10 @@ from functools import lru_cache
 
 import polars as pl
 
+from waterspout.traffic.columns import patched, rows_where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
-from waterspout.traffic.formats.lines import Lines, patched, rows_where
+from waterspout.traffic.formats.lines import Lines
 from waterspout.traffic.formats.roles import ColumnError, assign_roles, by_role, plain
 from waterspout.traffic.formats.spellings import is_time
 

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from waterspout.traffic.columns import rows_where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
-from waterspout.traffic.formats.lines import Lines, rows_where
+from waterspout.traffic.formats.lines import Lines
 from waterspout.traffic.formats.roles import assign_roles, by_role, role_of
 
 Path = tuple[str, ...]

@@ -3,11 +3,12 @@
 from contextlib import suppress
 from itertools import takewhile
 
+from waterspout.traffic.columns import Column, rows_where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.layouts import Layout
 from waterspout.traffic.formats.layouts.delimited import MOST_TITLE_LINES, Delimited, split_line
 from waterspout.traffic.formats.layouts.json_lines import JsonLines
-from waterspout.traffic.formats.lines import LineError, Lines, Rows, rows_where
+from waterspout.traffic.formats.lines import LineError, Lines
 from waterspout.traffic.formats.recognition import has_content, is_blank
 from waterspout.traffic.formats.roles import ColumnError, assign_roles, by_role
 from waterspout.traffic.formats.spellings import is_time
@@ -25,7 +26,7 @@ def titles(layout: Layout, head: bytes) -> list[str]:
     return list(filter(has_content, found))
 
 
-def margin_rows(layout: Delimited, lines: Lines, doubtful: Rows, options: ReadOptions) -> list[int]:
+def margin_rows(layout: Delimited, lines: Lines, doubtful: Column, options: ReadOptions) -> list[int]:
     """The totals and headers among these rows. A header that moves the columns stops the run."""
     if not len(doubtful):
         return []
