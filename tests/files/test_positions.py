@@ -4,17 +4,23 @@ import gzip
 import os
 import pickle
 import shutil
+import sys
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.files.rig import Recorder, Rig, append, as_bytes, numbered
 from waterspout import StateError, WaterspoutError
 from waterspout.connectors import FileSpout
-from waterspout.connectors.files import claims, content
+from waterspout.connectors.files import alarms, claims, content, watch
+from waterspout.connectors.files.fingerprint import MARK_BYTES, Fingerprint, first_mark
 from waterspout.connectors.files.lines import STRIPE_BYTES
+from waterspout.connectors.files.text import Text
 
 OLD, NEW = numbered("old", 200), numbered("new", 300)
 
@@ -166,8 +172,9 @@ def test_copytruncate_under_a_writer_that_keeps_its_position():
     assert rig.rerun() == []
 
 
-def test_truncation_in_the_middle_of_a_reading():
-    append("a.log", OLD)
+@pytest.mark.parametrize("size", [200, 20_000])
+def test_truncation_in_the_middle_of_a_reading(size):
+    append("a.log", numbered("old", size))
     rig = Rig(Recorder("a.log", follow=True), batch_hint=lambda: 10)
     rig.tasks[0].step()
     read_before = list(rig.lines)
@@ -187,6 +194,86 @@ def test_rotations_while_stopped_are_found_beside_the_file_but_earlier_ones_are_
     append("a.log.bak", ["no rotation"])
     assert sorted(rig.rerun()) == sorted([*OLD[100:], "never seen under its first name", *NEW])
     assert rig.rerun(Recorder("a.log.3.gz")) == ["history"]
+
+
+@pytest.mark.parametrize("tasks", [1, 3])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (["logs/a.log"], ["logs/*.log"]),
+        (["logs/a.log"], ["logs/a.log", "logs/*.log"]),
+        (["logs/*.log"], ["logs/a.log"]),
+        (["*/a.log"], ["**/?.log"]),
+        (["logs/a.log*"], ["logs/a.log"]),
+        (["logs/**"], ["logs/a.log"]),
+        (["logs/a.log"], ["link/a.log"]),
+        (["logs/a.log"], ["moved/a.log"]),
+    ],
+)
+def test_rotations_are_read_though_the_pattern_has_changed(before, after, tasks, small_stripes):
+    os.mkdir("logs")
+    append("logs/a.log.1", ["history"]), append("logs/a.log", OLD[:3])
+    rig = finished(*before, tasks=tasks)
+    append("logs/a.log", OLD[3:])
+    os.rename("logs/a.log.1", "logs/a.log.3")
+    os.rename("logs/a.log", "logs/a.log.2"), compress("logs/a.log.2")
+    append("logs/a.log.1", ["never seen under its first name"]), append("logs/a.log", NEW)
+    if after == ["link/a.log"]:
+        os.symlink("logs", "link")
+    elif after == ["moved/a.log"]:
+        os.rename("logs", "moved")
+    assert sorted(rig.rerun(Recorder(*after))) == sorted([*OLD[3:], "never seen under its first name", *NEW])
+    assert rig.rerun(Recorder(*after), tasks=2) == []
+
+
+def test_a_log_that_is_new_to_a_run_has_its_own_history():
+    os.mkdir("other")
+    append("a.log", ["#header"])
+    rig = finished("a.log")
+    for name in "b.log", "other/a.log":
+        append(f"{name}.1", ["#header", "history"]), append(name, [name])
+    assert rig.rerun(Recorder("*.log", "other/a.log")) == ["b.log", "other/a.log"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere only a listing finds these changes.")
+@pytest.mark.parametrize("has_overflowed", [False, True])
+def test_changes_among_many_quiet_files_show_without_a_regular_listing(monkeypatch, has_overflowed):
+    monkeypatch.setattr(watch, "_LISTING_CPU_SHARE", 0)
+    monkeypatch.setattr(watch, "_NEWS_CPU_SHARE", 1e9)
+    os.mkdir("quiet"), os.mkdir("busy"), append("target", ["linked"])
+    os.symlink("../target", "quiet/link.log")
+    for number in range(200):
+        append(f"{'quiet' if number < 100 else 'busy'}/{number}.log", [f"file {number}"])
+    for path in Path("quiet").iterdir():
+        os.utime(path, (0, 0))
+    rig = following("*/*.log", tasks=2)
+    count = len(rig.rest())
+
+    def shows(line, path):
+        nonlocal count
+        append(path, [line])
+        count += 1
+        assert len(rig.settle()) == count
+        assert line in rig.lines
+        os.utime(path, (0, 0))
+        rig.rest()
+
+    if has_overflowed:
+        monkeypatch.setattr(alarms, "_OVERFLOW", alarms.FILE_CHANGES)
+    shows("an append", "quiet/7.log")
+    shows("a second one", "quiet/7.log")
+    shows("one through a link", "target")
+    shows("a new file", "quiet/new.log")
+    os.rename("quiet/8.log", "quiet/8.log.1")
+    shows("a late write after rotation", "quiet/8.log.1")
+    rig.close()
+
+
+@given(st.lists(st.sampled_from([b"\n", b"\r", b"a", b"\xff\xfe", b"\0", b"b" * 40_000])).map(b"".join))
+def test_the_first_mark_alone_is_that_of_the_fingerprint(data):
+    Path("a.log").write_bytes(data)
+    with content.peeking("a.log", partial(Text, "utf-8", "replace")) as file:
+        assert first_mark(file) == Fingerprint(file).marks(content.HEAD_BYTES)[:MARK_BYTES]
 
 
 def test_a_follower_waits_for_files():
@@ -248,7 +335,7 @@ def test_a_checkpoint_holds_only_the_positions_that_changed():
     append("7.log", ["more"])
     rig.rest()
     assert len(pickle.dumps(rig.tasks[0].store.snapshot(False))) < 1000
-    assert len(pickle.dumps(rig.tasks[0].spout.state)) < 200
+    assert len(pickle.dumps(rig.tasks[0].spout.state)) < 400
 
 
 def test_only_so_many_absent_files_are_remembered_and_present_ones_always(monkeypatch):

@@ -92,8 +92,8 @@ def test_every_line_counts_once(seed, small_stripes):
     draw = random.Random(seed)
     header = numbered("#header", draw.choice([0, 0, 1, 5, 100]))
     logs = [Log(name, header, draw) for name in ["a.log", "b.log"][: draw.randint(1, 2)]]
-    patterns = draw.choice([["*.log*"], ["*.log"], [log.name for log in logs]])
-    rig = Rig(Recorder(*patterns, follow=True), draw.randint(1, 4), batch_hint=lambda: draw.choice([1, 7, 1000]))
+    spouts = [Recorder(*paths, follow=True) for paths in [["*.log*"], ["*.log"], [log.name for log in logs]]]
+    rig = Rig(draw.choice(spouts), draw.randint(1, 4), batch_hint=lambda: draw.choice([1, 7, 1000]))
     rig.checkpoint()
 
     def let_tasks_look():
@@ -107,6 +107,7 @@ def test_every_line_counts_once(seed, small_stripes):
         if draw.random() < 0.3:
             rig.checkpoint()
         if draw.random() < 0.15:
+            rig.spout = draw.choice([rig.spout, *spouts])
             rig.crash(draw.choice([None, 1, 2, 3, 5]))
 
     for _ in range(25):

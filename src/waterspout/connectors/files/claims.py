@@ -73,8 +73,7 @@ class Claims:
 
     def like(self, marks: bytes) -> list[Claim]:
         """The claims on content that may be a shorter or longer state of content with these marks."""
-        found = [marks[:size] for size in range(MARK_BYTES, len(marks), MARK_BYTES) if marks[:size] in self._ids]
-        found += self._extensions(marks) if marks else [marks]
+        found = [*self._beginnings(marks), *self._extensions(marks)] if marks else [marks]
         return [self._stored[id] for key in found for id in self._ids.get(key, ())]
 
     def put(self, claim: Claim) -> None:
@@ -118,6 +117,14 @@ class Claims:
                 ):
                     self.put(claim._replace(id=self.new(kept, "").id, lanes=kept))
         self._restored.clear()
+
+    def _beginnings(self, marks: bytes) -> Iterator[bytes]:
+        # Whatever `marks` begin with, so do the marks just before them in sorted order.
+        index = bisect_left(self._sorted_marks, marks)
+        for size in range(MARK_BYTES, len(marks), MARK_BYTES):
+            if not index or not self._sorted_marks[index - 1].startswith(marks[:size]):
+                return
+            yield marks[:size]
 
     def _extensions(self, marks: bytes) -> Iterator[bytes]:
         for index in range(bisect_left(self._sorted_marks, marks), len(self._sorted_marks)):

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -61,6 +62,10 @@ class Content:
     def lines_before(self, offset: int) -> int:
         raise NotImplementedError
 
+    def has_same_head(self) -> bool:
+        """Whether the file still begins with `head`, from which reads are served."""
+        return True
+
     def stored_bytes_before(self, offset: int) -> int:
         """About how much of the file on disk it takes to get this far."""
         return offset
@@ -74,8 +79,10 @@ class Content:
 
 
 def open_content(descriptor: int, decoder: Decoder, takes_turns: bool = True) -> Content:
-    unpacker = unpacker_of(os.pread(descriptor, MAGIC_BYTES, 0))
-    return Archive(descriptor, unpacker, decoder, takes_turns) if unpacker else Plain(descriptor, decoder)
+    start = os.pread(descriptor, HEAD_BYTES, 0)
+    if unpacker := unpacker_of(start):
+        return Archive(descriptor, start, unpacker, decoder, takes_turns)
+    return Plain(descriptor, start, decoder)
 
 
 @contextmanager
@@ -91,10 +98,10 @@ def peeking(path: str, decoder: Decoder) -> Iterator[Content]:
 class Plain(Content):
     """A file at the size it had when this was made."""
 
-    def __init__(self, descriptor: int, decoder: Decoder) -> None:
+    def __init__(self, descriptor: int, start: bytes, decoder: Decoder) -> None:
         self._descriptor = descriptor
         self._hole_bytes = 0
-        self.head = os.pread(descriptor, HEAD_BYTES, 0)
+        self.head = start
         if self.head.startswith(_HOLE):
             self._skip_hole()
         self.text = decoder(self.head)
@@ -103,7 +110,10 @@ class Plain(Content):
         self._counted_bytes = self._counted_lines = 0
 
     def read(self, offset: int, size_bytes: int) -> bytes:
-        return os.pread(self._descriptor, max(0, self.reach(offset + size_bytes) - offset), self._hole_bytes + offset)
+        end = min(offset + size_bytes, self._size_bytes)
+        if end <= len(self.head):
+            return self.head[offset:end]
+        return os.pread(self._descriptor, max(0, end - offset), self._hole_bytes + offset)
 
     def reach(self, offset: int) -> int:
         return min(offset, self._size_bytes)
@@ -115,6 +125,9 @@ class Plain(Content):
             self._counted_lines += self.text.count_lines(self.read(start, min(_CHUNK_BYTES, offset - start)))
         self._counted_bytes = offset
         return self._counted_lines
+
+    def has_same_head(self) -> bool:
+        return os.pread(self._descriptor, len(self.head), self._hole_bytes) == self.head
 
     def anew(self) -> Content:
         return self
@@ -156,7 +169,7 @@ class Sequential(Content):
         return min(offset, size - size % self.text.unit_bytes)
 
     def lines_before(self, offset: int) -> int:
-        return self._dropped_lines + self.text.count_lines(bytes(self._buffer[: offset - self._dropped_bytes]))
+        return self._dropped_lines + self.text.count_lines(memoryview(self._buffer)[: offset - self._dropped_bytes])
 
     def _extend(self) -> bool:
         raise NotImplementedError
@@ -173,7 +186,7 @@ class Sequential(Content):
     def drop_before(self, offset: int) -> None:
         size = min(offset - self._dropped_bytes, len(self._buffer))
         if (size := size - size % self.text.unit_bytes) >= _CHUNK_BYTES:
-            self._dropped_lines += self.text.count_lines(bytes(memoryview(self._buffer)[:size]))
+            self._dropped_lines += self.text.count_lines(memoryview(self._buffer)[:size])
             self._dropped_bytes += size
             del self._buffer[:size]
 
@@ -181,14 +194,17 @@ class Sequential(Content):
 class Archive(Sequential):
     """Going back a long way unpacks it again from the start."""
 
-    def __init__(self, descriptor: int, unpacker: str, decoder: Decoder, takes_turns: bool) -> None:
+    def __init__(self, descriptor: int, start: bytes, unpacker: str, decoder: Decoder, takes_turns: bool) -> None:
         self._descriptor = descriptor
+        self._start = start
         self._unpacker = unpacker
         self._takes_turns = takes_turns
         """Whether a long way forward raises `NotYet` rather than take its time."""
-        size = os.fstat(descriptor).st_size
-        ends = os.pread(descriptor, HEAD_BYTES, 0) + os.pread(descriptor, HEAD_BYTES, max(0, size - HEAD_BYTES))
-        self.seal = xxh3_64_digest(ends, size)
+        size, end = len(start), start
+        if size == HEAD_BYTES:
+            size = os.fstat(descriptor).st_size
+            end = os.pread(descriptor, HEAD_BYTES, max(0, size - HEAD_BYTES))
+        self.seal = xxh3_64_digest(start + end, size)
         self._rewind(decoder)
 
     def read(self, offset: int, size_bytes: int) -> bytes:
@@ -207,11 +223,11 @@ class Archive(Sequential):
         return self._packed.position * offset // max(1, self._dropped_bytes + len(self._buffer))
 
     def anew(self) -> Content:
-        return Archive(self._descriptor, self._unpacker, self._decoder, takes_turns=False)
+        return Archive(self._descriptor, self._start, self._unpacker, self._decoder, takes_turns=False)
 
     def _rewind(self, decoder: Decoder) -> None:
         self._begin(decoder)
-        self._packed = RawReader(lambda size, position: os.pread(self._descriptor, size, position))
+        self._packed = RawReader(partial(_read_packed, self._descriptor, self._start))
         self._file = import_module(self._unpacker).open(self._packed)
         self._fill(HEAD_BYTES)
 
@@ -226,6 +242,12 @@ class Archive(Sequential):
         if not self.is_over:
             self._append(unpack(self._file.read, _CHUNK_BYTES if self.head else HEAD_BYTES))
         return not self.is_over
+
+
+def _read_packed(descriptor: int, start: bytes, size_bytes: int, position: int) -> bytes:
+    if position < len(start) or len(start) < HEAD_BYTES:
+        return start[position : position + size_bytes]
+    return os.pread(descriptor, size_bytes, position)
 
 
 class RawReader(io.RawIOBase):
@@ -243,7 +265,11 @@ class RawReader(io.RawIOBase):
 
 
 def unpacker_of(start: bytes) -> str | None:
-    return next((module for magic, module in _UNPACKERS.items() if magic.match(start)), None)
+    """The module that unpacks what begins with these bytes."""
+    for magic, module in _UNPACKERS.items():
+        if magic.match(start):
+            return module
+    return None
 
 
 def unpack(read: Callable[[int], bytes], size_bytes: int) -> bytes:

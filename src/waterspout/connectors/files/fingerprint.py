@@ -1,8 +1,8 @@
 """Describes the beginning of some content in a few hundred bytes. This is a stored format."""
 
-import re
 from bisect import bisect_right
-from itertools import islice
+from io import BytesIO
+from itertools import accumulate, compress
 
 from xxhash import xxh3_64_digest
 
@@ -10,10 +10,17 @@ from waterspout.connectors.files.content import HEAD_BYTES, Content
 from waterspout.connectors.files.lines import LANES
 
 MARK_BYTES = 4
-_MARKED_LINES = [*range(1, 64), *(step * part for step in (4, 8, 16, 32) for part in range(16, 32)), 1024]
+_MARKED_LINES = {*range(1, 64), *(step * part for step in (4, 8, 16, 32) for part in range(16, 32)), 1024}
 """They are close together where headers end."""
+_IS_MARKED = [line in _MARKED_LINES for line in range(1, max(_MARKED_LINES) + 1)]
 _WINDOW_BYTES = 2**16
-_NEWLINE = re.compile(b"\n")
+
+
+def first_mark(content: Content) -> bytes:
+    """The first of a `Fingerprint`'s marks, for a fraction of its cost."""
+    head = content.head
+    end = content.text.newlines(head).find(b"\n") + 1 or (HEAD_BYTES if len(head) == HEAD_BYTES else 0)
+    return xxh3_64_digest(head[:end])[:MARK_BYTES] if end else b""
 
 
 def first_lane(marks: bytes) -> int:
@@ -29,8 +36,9 @@ class Fingerprint:
 
     def __init__(self, content: Content) -> None:
         self.content = content
-        newlines = list(islice(_NEWLINE.finditer(content.text.newlines(content.head)), _MARKED_LINES[-1]))
-        self._offsets = [newlines[line - 1].end() for line in _MARKED_LINES if line <= len(newlines)]
+        newlines = content.text.newlines(content.head)
+        whole_lines = BytesIO(newlines[: newlines.rfind(b"\n") + 1])
+        self._offsets = list(compress(accumulate(map(len, whole_lines)), _IS_MARKED))
         head = memoryview(content.head)
         self._marks = b"".join([xxh3_64_digest(head[:offset])[:MARK_BYTES] for offset in self._offsets])
         least_offset = 0 if len(self._offsets) == len(_MARKED_LINES) else HEAD_BYTES

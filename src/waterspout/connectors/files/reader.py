@@ -11,6 +11,8 @@ from xxhash import xxh3_64_intdigest
 from waterspout import Context, WaterspoutError
 from waterspout.connectors.files import claims, lines, listing
 from waterspout.connectors.files.content import Content, DamagedArchive, Decoder, NotYet, Plain, open_content
+from waterspout.connectors.files.fingerprint import first_lane, first_mark
+from waterspout.connectors.files.history import History
 from waterspout.connectors.files.inputs import Inputs
 from waterspout.connectors.files.pipe import Pipe, PipeReading
 from waterspout.connectors.files.reading import Reading, Turn
@@ -46,14 +48,15 @@ class Reader:
         pipes = dict.fromkeys(filter(listing.is_pipe, paths))
         patterns = [path for path in paths if path not in pipes]
         goes_on = follow or context.run_name is not None
-        passed_over = state["passed_over"] if state and goes_on else None
-        self._inputs = Inputs(patterns, decoder, passed_over, context.folder if follow else None, not follow)
+        self._history = History(patterns, state, decoder) if state and goes_on else None
+        run_folder = context.folder if follow else None
+        inputs = Inputs(patterns, must_exist=not follow, with_rotated=goes_on, run_folder=run_folder)
         self._follows_files = follow and bool(patterns)
-        self._watch = Watch(self._inputs.find, follow, context.task_count, context.now)
+        self._watch = Watch(inputs.find, follow, context.task_count, context.now)
         self._places = {path: place for place, path in enumerate(patterns)}
         self._around: Surroundings | None = None
         if state is not None:
-            self._around = Surroundings(claims.Claims.kept_by(context), self._lanes, decoder, self._paths, goes_on)
+            self._around = Surroundings(claims.Claims.kept_by(context), self._lanes, decoder, inputs.paths, goes_on)
         self._tidy_at_claims = claims.MOST_ABSENT_FILES
         own_pipes = list(pipes)[context.task_index :: context.task_count]
         self._pipes = [PipeReading(Pipe(path, decoder, context.wake), path) for path in own_pipes]
@@ -70,9 +73,9 @@ class Reader:
         """Reads until the turn is used up. Returns whether more can be read at once."""
         if self._follows_files:
             self._watch.poll()
-        ends_at, least_lines, least_bytes = time.monotonic() + _TURN_SECONDS, turn.spare_lines / 2, turn.spare_bytes / 2
+        ends_at = time.monotonic() + _TURN_SECONDS
         while has_more := self._advance_pipes(turn) or self._advance_files(turn):
-            if turn.spare_lines <= least_lines or turn.spare_bytes <= least_bytes or time.monotonic() > ends_at:
+            if turn.is_used_up or time.monotonic() > ends_at:
                 break
         self._report()
         return has_more
@@ -81,9 +84,6 @@ class Reader:
         self._watch.close()
         for pipe in self._pipes:
             pipe.content.close()
-
-    def _paths(self) -> list[str]:
-        return [found.path for found in self._inputs.find()]
 
     def _report(self) -> None:
         # Every task passes over every file, so each stands for an equal part of the whole.
@@ -147,20 +147,32 @@ class Reader:
         self._watch.set_aside(source, self._context.now() + _LOOK_AGAIN_SECONDS if waits else inf)
 
     def _begin(self, source: Source) -> Reading | None:
-        found = source.found
         self._note_stamp(source)
+        return self._begin_tracked(source, self._around) if self._around else self._begin_afresh(source)
+
+    def _begin_afresh(self, source: Source) -> Reading | None:
+        found = source.found
         # Only an argument's place is the same for every task: a glob may match more by the time another one looks.
-        first_lane = self._places.get(found.path, xxh3_64_intdigest(os.fsencode(found.path))) % lines.LANES
-        if not self._around and not self._lanes >> first_lane & 1 and found.status.st_size <= lines.STRIPE_BYTES:
+        lane = self._places.get(found.path, xxh3_64_intdigest(os.fsencode(found.path))) % lines.LANES
+        if not self._may_have_share(lane, found.status.st_size) or not (content := self._open(source)):
             return None
-        if self._inputs.is_passed_over(found):
+        return Reading(content, found.path, self._lanes, lane, is_whole=bool(content.seal) or None)
+
+    def _begin_tracked(self, source: Source, around: Surroundings) -> Reading | None:
+        found = source.found
+        history = self._history if found.origin else None
+        if history and history.includes(found):
             return None
-        if not (content := self._open(source)) or self._inputs.is_passed_over(found, content):
+        if not (content := self._open(source)) or (history and history.includes(found, content)):
             return None
-        if not self._around:
-            return Reading(content, found.path, self._lanes, first_lane, is_whole=bool(content.seal) or None)
+        lane = first_lane(first_mark(content))
+        if not content.seal and not self._may_have_share(lane, content.reach(lines.STRIPE_BYTES + 1)):
+            return None
         origin = found.origin or listing.origin_of(found.path)
-        return TrackedReading(content, found.path, origin, self._is_at_rest(source, _REST_SECONDS), self._around)
+        return TrackedReading(content, found.path, lane, origin, self._is_at_rest(source, _REST_SECONDS), around)
+
+    def _may_have_share(self, lane: int, size_bytes: int) -> bool:
+        return bool(self._lanes >> lane & 1) or size_bytes > lines.STRIPE_BYTES
 
     def _note_stamp(self, source: Source) -> None:
         if source.read_stamp != source.stamp:

@@ -22,6 +22,13 @@ class Turn:
     max_line_bytes: int
     spare_lines: float
     spare_bytes: int
+    is_used_up: bool = False
+    """There is no room for another block like the last."""
+
+    def spend(self, line_count: float, size_bytes: int) -> None:
+        self.spare_lines -= line_count
+        self.spare_bytes -= size_bytes
+        self.is_used_up = self.spare_lines <= line_count or self.spare_bytes <= size_bytes
 
 
 class Reading:
@@ -84,8 +91,7 @@ class Reading:
         self.holds_back = cut.kind is Kind.UNFINISHED_LINE and not self._is_final(cut.end)
         if self.holds_back:
             return Cut(Kind.NOTHING, cut.offset)
-        turn.spare_lines -= len(cut.raw) / line_bytes
-        turn.spare_bytes -= len(cut.raw)
+        turn.spend(len(cut.raw) / line_bytes, len(cut.raw))
         return cut
 
     def _deliver(self, turn: Turn, cut: Cut, notes: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Where lines end in an encoding, and how its bytes become UTF-8."""
 
 import codecs
+from typing import Any
 
 _BY_BOM = {
     codecs.BOM_UTF8: "utf-8",
@@ -16,7 +17,7 @@ class Text:
     """The encoding of one file: that of its byte order mark, or else the given one."""
 
     def __init__(self, encoding: str, errors: str, head: bytes) -> None:
-        self.bom = next((bom for bom in _BY_BOM if head.startswith(bom)), b"")
+        self.bom = next(filter(head.startswith, _BY_BOM), b"")
         self._codec = _BY_BOM.get(self.bom) or _WITHOUT_BOM.get(encoding, encoding)
         self._errors = errors
         self._newline = "\n".encode(self._codec)
@@ -32,17 +33,15 @@ class Text:
             return raw
         import numpy as np
 
-        unit, kind = self.unit_bytes, f"u{self.unit_bytes}"
-        is_newline = np.frombuffer(raw, kind, len(raw) // unit) == np.frombuffer(self._newline, kind)
         marked = np.zeros(len(raw), np.uint8)
-        marked[unit - 1 :: unit][is_newline] = ord("\n")
+        marked[self.unit_bytes - 1 :: self.unit_bytes][self._is_newline(raw)] = ord("\n")
         return marked.tobytes()
 
-    def count_lines(self, raw: bytes) -> int:
+    def count_lines(self, raw: bytes | memoryview) -> int:
         import numpy as np
 
         # Several times faster than bytes.count.
-        return int(np.count_nonzero(np.frombuffer(self.newlines(raw), np.uint8) == ord("\n")))
+        return int(np.count_nonzero(self._is_newline(raw)))
 
     def clean(self, raw: bytes, offset: int) -> bytes:
         """Valid UTF-8 with no byte order mark, in which every line ends in a bare newline."""
@@ -55,3 +54,10 @@ class Text:
         if raw and not raw.endswith(b"\n"):
             raw += b"\n"
         return raw.replace(b"\r\n", b"\n") if b"\r" in raw else raw
+
+    def _is_newline(self, raw: bytes | memoryview) -> Any:
+        """A NumPy mask with an entry for each code unit."""
+        import numpy as np
+
+        kind = f"u{self.unit_bytes}"
+        return np.frombuffer(raw, kind, len(raw) // self.unit_bytes) == np.frombuffer(self._newline, kind)

@@ -14,7 +14,7 @@ from os.path import abspath
 
 from waterspout.connectors.files.claims import Claim, Claims
 from waterspout.connectors.files.content import HEAD_BYTES, Content, DamagedArchive, Decoder, peeking
-from waterspout.connectors.files.fingerprint import Fingerprint, first_lane
+from waterspout.connectors.files.fingerprint import Fingerprint
 from waterspout.connectors.files.reading import Reading, Turn
 
 
@@ -34,15 +34,19 @@ class Surroundings:
 
 
 class TrackedReading(Reading):
-    def __init__(self, content: Content, path: str, origin: str, at_rest: bool, around: Surroundings) -> None:
+    def __init__(
+        self, content: Content, path: str, lane: int, origin: str, at_rest: bool, around: Surroundings
+    ) -> None:
+        super().__init__(content, path, around.lanes, lane)
         self._print = Fingerprint(content)
         self._head_marks = self._print.marks(HEAD_BYTES)
-        super().__init__(content, path, around.lanes, first_lane(self._head_marks))
         self.claim_ids: list[int] = []
         """The claims that account for this file."""
         self._location = abspath(path)
-        self._origin = abspath(origin)
+        self._origin = self._location if origin == path else abspath(origin)
         self._at_rest = at_rest
+        self._is_one_read = len(content.head) < HEAD_BYTES
+        """All of the file came in one read, just now."""
         self._around = around
         self._claims = around.claims
         self._open: list[Claim] = []
@@ -64,12 +68,15 @@ class TrackedReading(Reading):
             return False
         marks, tail = self._print.marks(cut.end), self._print.fresh_tail(cut.end)
         self._check_unchanged(claim, tail is not None)
+        is_last = not self._open[1:] and self.content.reach(cut.end + 1) == cut.end
         self._deliver(turn, cut, claim.notes)
         self._open[0] = claim._replace(end=cut.end, marks=marks, tail=tail, path=self._location)
         self._claims.put(self._open[0])
         self._open.sort(key=lambda claim: claim.end)
         self.position = cut.end
-        return True
+        if is_last:
+            self._settle()
+        return not is_last
 
     def _match(self) -> list[Claim]:
         alike = sorted(self._claims.like(self._head_marks), key=lambda claim: claim.end)
@@ -167,11 +174,11 @@ class TrackedReading(Reading):
 
     def _check_unchanged(self, claim: Claim, is_long_enough: bool = True) -> None:
         """Runs after the reads, so that what they gave belongs to the content of the claim."""
-        head = self.content.head[: self.content.reach(HEAD_BYTES)]
-        if not self.content.seal and not (
+        is_one_read, self._is_one_read = self._is_one_read, False
+        if not (self.content.seal or is_one_read) and not (
             is_long_enough
-            and self.content.read(0, len(head)) == head
             and (not claim.end or self._print.fresh_tail(claim.end) == claim.tail)
+            and self.content.has_same_head()
         ):
             raise Overwritten
 
