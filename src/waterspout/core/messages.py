@@ -29,11 +29,16 @@ class Parcel(Struct):
     """What one flush of a task has for one executor."""
 
     source_task: int
-    batches: list[Batch]
+    batches: Any
+    """A list of `Batch`, or its pickle while rows from another worker wait their turn."""
     rows: int
     size_bytes: int
     watermark: float | None = None
     received_at: float = 0.0
+
+    @property
+    def has_row_objects(self) -> bool:
+        return type(self.batches) is list and any(type(batch.data) is list for batch in self.batches)
 
 
 class Barrier(Struct):

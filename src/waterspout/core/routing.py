@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import countOf
 from typing import Any, TypeAlias
 
 from waterspout.core import keys
@@ -58,6 +59,8 @@ class Fields(Router):
         self._positions = [edge.fields.index(key) for key in edge.keys]
 
     def split_rows(self, rows: Rows) -> Split:
+        if (task := self._only_task(rows)) is not None:
+            return lambda items: [(task, items)]
         if len(rows) < _LEAST_ARRAY_ROWS:
             indexes = self._pick_rows([self._choices(keys.key_hash(self._key_of(row))) for row in rows])
         else:
@@ -89,6 +92,13 @@ class Fields(Router):
 
         return slices
 
+    def _only_task(self, rows: Rows) -> int | None:
+        """The task of a batch that has one key throughout, as is usual where the key is a day or a source."""
+        key = self._key_of(rows[0])
+        if type(key) is str and key == self._key_of(rows[-1]) and countOf(map(self._key_of, rows), key) == len(rows):
+            return self.tasks[self._choices(keys.key_hash(key))]
+        return None
+
     def _choices(self, hashed: Any) -> Any:
         """Takes one hash, or an array of them."""
         return keys.owner_index(hashed >> keys.GROUP_SHIFT, len(self.tasks))
@@ -106,6 +116,9 @@ class PartialKey(Fields):
     def __init__(self, tasks: Sequence[int], edge: Input) -> None:
         super().__init__(tasks, edge)
         self._loads = [0] * len(tasks)
+
+    def _only_task(self, rows: Rows) -> int | None:
+        return None
 
     def _choices(self, hashed: Any) -> Any:
         first = super()._choices(hashed)

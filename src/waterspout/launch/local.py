@@ -8,6 +8,7 @@ from waterspout.launch.code import Code
 from waterspout.launch.processes import die_with_parent, inherited_descriptors
 from waterspout.model.plan import Plan
 from waterspout.runtime import wire
+from waterspout.runtime.affinity import home_cores
 from waterspout.runtime.host import Origin
 from waterspout.runtime.mesh import Network
 from waterspout.runtime.protocol import Assignment, Deliver, Order, WorkerHandle
@@ -22,10 +23,9 @@ class LocalLauncher:
 
     def launch(self, plan: Plan, origin: Origin, deliveries: list[Deliver]) -> list[WorkerHandle]:
         secret = os.urandom(32)
-        return [
-            _Process(Assignment(index, plan, self._program, origin, secret), self._code, deliver, self._foreground)
-            for index, deliver in enumerate(deliveries)
-        ]
+        cores = home_cores(len(deliveries))
+        assignments = [Assignment(index, plan, self._program, origin, secret, core) for index, core in enumerate(cores)]
+        return [_Process(one, self._code, deliveries[one.worker], self._foreground) for one in assignments]
 
 
 class _Process:

@@ -31,34 +31,38 @@ class Store(Protocol):
 class Keyed(MutableMapping[Any, Any]):
     """`self.keyed`: a mapping that knows which entries changed.
 
-    A mutable value counts as changed whenever it is read, since the caller may change it in place.
+    A mutable value counts as changed whenever it is read, since the caller may change it in place. A key that has
+    changed is read and written in `_changed` alone: cache misses are most of the cost, and two dicts double them.
     """
 
     def __init__(self, admit: Callable[[Any], None], key_group: Callable[[Any], int]) -> None:
         self._admit = admit
         self._key_group = key_group
         self._entries: dict[Any, Any] = {}
+        """Every key, with its value unless `_changed` has a newer one."""
         self._changed: dict[Any, Any] = {}
-        """New values since the last snapshot, with `_MISSING` for a deleted key."""
+        self._deleted: set[Any] = set()
 
     def get(self, key: Any, default: Any = None) -> Any:
-        value = self._entries.get(key, _MISSING)
+        value = self._changed.get(key, _MISSING)
         if value is _MISSING:
-            return default
-        if type(value) not in _IMMUTABLE:
-            self._changed[key] = value
+            value = self._entries.get(key, _MISSING)
+            if value is _MISSING:
+                return default
+            if type(value) not in _IMMUTABLE:
+                self._changed[key] = value
         return value
 
     def __getitem__(self, key: Any) -> Any:
-        value = self._entries[key]
-        if type(value) not in _IMMUTABLE:
-            self._changed[key] = value
+        if (value := self.get(key, _MISSING)) is _MISSING:
+            raise KeyError(key)
         return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if key not in self._entries:
+        if key not in self._changed and key not in self._entries:
             self._admit(key)
-        self._entries[key] = self._changed[key] = value
+            self._entries[key] = value
+        self._changed[key] = value
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
         if (value := self.get(key, _MISSING)) is _MISSING:
@@ -67,7 +71,8 @@ class Keyed(MutableMapping[Any, Any]):
 
     def __delitem__(self, key: Any) -> None:
         del self._entries[key]
-        self._changed[key] = _MISSING
+        self._changed.pop(key, None)
+        self._deleted.add(key)
 
     def __contains__(self, key: object) -> bool:
         return key in self._entries
@@ -79,7 +84,7 @@ class Keyed(MutableMapping[Any, Any]):
         return len(self._entries)
 
     def __repr__(self) -> str:
-        return f"Keyed({self._entries!r})"
+        return f"Keyed({self._entries | self._changed!r})"
 
     def clear(self) -> None:
         for key in list(self._entries):
@@ -88,17 +93,11 @@ class Keyed(MutableMapping[Any, Any]):
     def expire(self) -> None:
         """Runs around each hook: notes the time of changes, and drops entries whose time is up."""
 
-    def forget_changes(self) -> None:
-        """Takes the place of `snapshot` in a run that stores nothing."""
-        self._changed.clear()
-
     def snapshot(self, full: bool) -> Any:
-        changed, self._changed = self._changed, {}
+        changed, deleted = self._take_changed(), [key for key in self._deleted if key not in self._entries]
+        self._deleted.clear()
         if full:
             return (self._entries, []) if self._entries else None
-        deleted = [key for key, value in changed.items() if value is _MISSING]
-        for key in deleted:
-            del changed[key]
         return (changed, deleted) if changed or deleted else None
 
     def restore(self, piece: Any, groups: range | None) -> None:
@@ -108,6 +107,11 @@ class Keyed(MutableMapping[Any, Any]):
         self._entries.update(entries)
         for key in deleted:
             self._entries.pop(key, None)
+
+    def _take_changed(self) -> dict[Any, Any]:
+        changed, self._changed = self._changed, {}
+        self._entries.update(changed)
+        return changed
 
 
 class ExpiringKeyed(Keyed):
@@ -120,7 +124,7 @@ class ExpiringKeyed(Keyed):
         self._seconds = seconds
         self._now = now
         self._changed_at: OrderedDict[Any, float] = OrderedDict()
-        self._unsaved: dict[Any, Any] = {}
+        self._unsaved: dict[Any, None] = {}
         self._in_order = True
 
     def expire(self) -> None:
@@ -133,16 +137,9 @@ class ExpiringKeyed(Keyed):
             if changed_at + self._seconds > now:
                 break
             del self._changed_at[key]
-            self._entries.pop(key, None)
-            self._unsaved[key] = _MISSING
-
-    def forget_changes(self) -> None:
-        self._stamp_changes()
-        self._unsaved.clear()
+            self.pop(key, None)
 
     def snapshot(self, full: bool) -> Any:
-        self._stamp_changes()
-        self._changed, self._unsaved = self._unsaved, {}
         piece = super().snapshot(full)
         return piece and (*piece, [self._changed_at[key] for key in piece[0]])
 
@@ -153,11 +150,15 @@ class ExpiringKeyed(Keyed):
         self._changed_at.update((key, time) for key, time in zip(piece[0], times, strict=True) if key in self._entries)
         self._in_order = False
 
+    def _take_changed(self) -> dict[Any, Any]:
+        self._stamp_changes()
+        unsaved, self._unsaved = self._unsaved, {}
+        return {key: self._entries[key] for key in unsaved if key in self._entries}
+
     def _stamp_changes(self) -> float:
         now = self._now()
-        for key in self._changed:
+        for key in super()._take_changed():
             self._changed_at[key] = now
             self._changed_at.move_to_end(key)
-        self._unsaved |= self._changed
-        self._changed.clear()
+            self._unsaved[key] = None
         return now

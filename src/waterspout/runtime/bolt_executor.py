@@ -10,17 +10,17 @@ from typing import Any
 from waterspout.core import anchors as anchoring
 from waterspout.core import messages as m
 from waterspout.core.barriers import Aligned, Inbox, Work
-from waterspout.core.flow import Pace
+from waterspout.core.flow import CACHED_ROWS, Pace
 from waterspout.core.watermarks import Watermarks
 from waterspout.model.checks import time_field
 from waterspout.model.components import Bolt
 from waterspout.model.tuples import Meta, tuple_type
+from waterspout.runtime import pickling
 from waterspout.runtime.bolt_task import BoltTask
 from waterspout.runtime.executor import Executor
 from waterspout.runtime.stats import ExecutorStats
 
 _SLICE_SECONDS = 0.005
-_MOST_SLICE_ROWS = 16_384
 _MOST_JOINED_ROWS = 65_536
 
 
@@ -48,6 +48,10 @@ class BoltExecutor(Executor[BoltTask]):
         self._flushed_at = 0.0
         self._finished = False
         self._queued_rows = self._queued_bytes = 0
+
+    @property
+    def row_calls(self) -> int:
+        return 0 if self._takes_frames else sum(task.stats.executed for task in self.tasks.values())
 
     def post(self, message: m.Message | None) -> None:
         if isinstance(message, m.Parcel):
@@ -117,7 +121,8 @@ class BoltExecutor(Executor[BoltTask]):
         return min(*self._tick_at.values(), self._watermarks.next_idle_at) - self.host.clock()
 
     def _take_from_inbox(self) -> None:
-        step = self._inbox.take(min(_MOST_JOINED_ROWS, self._pace.window_rows() // 2))
+        most_rows = _MOST_JOINED_ROWS if self._takes_frames else CACHED_ROWS // 4
+        step = self._inbox.take(min(most_rows, self._pace.window_rows() // 2))
         if isinstance(step, Work):
             self._slices = self._execute(step)
         elif isinstance(step, Aligned):
@@ -175,7 +180,7 @@ class BoltExecutor(Executor[BoltTask]):
         by_task: dict[int, list[tuple[Meta, m.Batch]]] = {}
         source = self.placement.seats[work.sender].component
         for parcel in work.parcels:
-            for batch in parcel.batches:
+            for batch in pickling.batches_of(parcel):
                 by_task.setdefault(batch.task, []).append((Meta(source, batch.stream, parcel.source_task), batch))
         received_at = work.parcels[0].received_at
         for task_id, batches in by_task.items():
@@ -189,7 +194,7 @@ class BoltExecutor(Executor[BoltTask]):
         rows, size_bytes = sum(part.rows for part in work.parcels), sum(part.size_bytes for part in work.parcels)
         self._queued_rows -= rows
         self._queued_bytes -= size_bytes
-        if rows and (credit := self._pace.credit(work.sender, rows, size_bytes)):
+        if rows and (credit := self._pace.credit(work.sender, rows, size_bytes, work.parcels[0].has_row_objects)):
             self.host.send(self.id, work.sender, credit)
 
     def _execute_restored(self, now: float) -> Iterator[None]:
@@ -208,11 +213,13 @@ class BoltExecutor(Executor[BoltTask]):
         while start < len(data):
             if start:
                 yield
-            part = slice(start, start + min(self._pace.rows_in(_SLICE_SECONDS), _MOST_SLICE_ROWS))
-            rows = data[part] if type(data) is list else data[part].rows()
-            inputs = self._timing_one(task, map(as_tuple, rows), len(rows))
-            self._measured(task, len(rows), received_at, inputs, anchors and anchors[part], tickets and tickets[part])
-            start += len(rows)
+            part = slice(start, start + min(self._pace.rows_in(_SLICE_SECONDS), CACHED_ROWS))
+            count = len(rows := data[part])
+            if type(rows) is not list:
+                rows = zip(*[column.to_list() for column in rows], strict=True)
+            inputs = self._timing_one(task, map(as_tuple, rows), count)
+            self._measured(task, count, received_at, inputs, anchors and anchors[part], tickets and tickets[part])
+            start += count
 
     def _feed_frame(self, task: BoltTask, meta: Meta, batches: list[m.Batch], received_at: float) -> Iterator[None]:
         frame = self.call(task, "execute", self._as_frame, meta, batches)

@@ -130,7 +130,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
 
     def snapshot(self, epoch: int) -> Any:
         if self.keyed is not None and self.keeper is None:
-            self.keyed.forget_changes()
+            self.keyed.snapshot(full=False)  # Nothing is stored, but its record of changes mustn't pile up.
         return super().snapshot(epoch)
 
     def _current_anchor(self) -> Anchor | None:

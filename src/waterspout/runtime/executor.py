@@ -62,6 +62,11 @@ class Executor(Generic[T]):
     def has_mail(self) -> bool:
         return not self._mailbox.empty()
 
+    @property
+    def row_calls(self) -> int:
+        """How often Python code has run for a single row, or for a whole frame."""
+        raise NotImplementedError
+
     def post(self, message: m.Message | None) -> None:
         """Any thread may call this, and it never blocks. None only wakes the executor."""
         if isinstance(message, m.Credit):

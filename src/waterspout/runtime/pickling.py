@@ -13,8 +13,10 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
+from msgspec.structs import replace
 
-from waterspout.model.errors import StateError
+from waterspout.core.messages import Batch, Message, Parcel
+from waterspout.model.errors import StateError, WaterspoutError
 from waterspout.model.plan import Program
 
 APP_MODULE = "__waterspout_app__"
@@ -67,6 +69,26 @@ def dumps(value: Any) -> bytes:
     file = io.BytesIO()
     _ValuePickler(file).dump(value)
     return file.getvalue()
+
+
+def loads(data: bytes) -> Any:
+    """Unpickles what another process has sent."""
+    try:
+        return pickle.loads(data)
+    except Exception as error:
+        raise WaterspoutError(f"A value that was emitted in another worker can't be unpickled: {error!r}") from error
+
+
+def packed(message: Message) -> Message:
+    """What to send to another worker. Rows stay pickled until their turn, so that their objects are still in cache."""
+    if type(message) is Parcel and message.has_row_objects:
+        return replace(message, batches=dumps(message.batches))
+    return message
+
+
+def batches_of(parcel: Parcel) -> list[Batch]:
+    batches: list[Batch] = loads(parcel.batches) if type(parcel.batches) is bytes else parcel.batches
+    return batches
 
 
 def load_each(data: bytes) -> Iterator[Any]:

@@ -22,6 +22,8 @@ class Assignment(Struct):
     origin: Origin
     secret: bytes
     """Proves to its peers that it belongs to this incarnation."""
+    home_core: int | None = None
+    """See `affinity`."""
 
 
 class Listening(Struct):

@@ -18,9 +18,6 @@ from waterspout.runtime import failures, pickling, wire
 from waterspout.runtime.mesh import Mesh, Network
 from waterspout.runtime.protocol import Assignment, Deliver, Listening, Lost
 
-# A dead peer's own link gives the better explanation, so it gets a head start.
-_PEER_GRACE_SECONDS = 0.5
-
 
 class Link:
     """The coordinator's end. Its threads do the waiting, so that a frozen worker blocks nobody."""
@@ -78,16 +75,10 @@ def _work(assignment: Assignment, orders: Iterator[Any], deliver: Deliver, netwo
         deliver([Listening(mesh.address)])
     program = pickling.load_program(assignment.program)
     worker = Worker(assignment.worker, placement, program, assignment.origin, deliver, mesh)
-
-    def read_peer(connection: socket.socket) -> None:
-        for receiver, message in wire.read_messages(connection):
-            worker.executors[receiver].post(message)
-        worker.later(_PEER_GRACE_SECONDS, partial(worker.report, Lost("lost its connection to a peer")))
-
     if mesh is not None:
-        mesh.receive(lambda connection: worker.attempt(partial(read_peer, connection)))
+        mesh.receive(lambda connection: worker.attempt(partial(worker.read_peer, wire.read_messages(connection))))
         mesh.connect(assignment.worker, next(orders).addresses)
-    worker.start()
+    worker.start(assignment.home_core)
     for order in orders:
         worker.obey(order)
     worker.stop(wait_seconds=0.2)

@@ -41,6 +41,10 @@ class SpoutExecutor(Executor[SpoutTask]):
         self._burst_lock = threading.Lock()
         """`watch` holds it to keep the executor's thread from going on after `next_tuple`."""
 
+    @property
+    def row_calls(self) -> int:
+        return sum(task.outbox.emits for task in self.tasks.values())
+
     def post(self, message: m.Message | None) -> None:
         if isinstance(message, m.Tally):
             self._tallies.append(message)

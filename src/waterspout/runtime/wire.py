@@ -2,7 +2,6 @@
 
 import hmac
 import os
-import pickle
 import socket
 import struct
 import threading
@@ -10,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from waterspout.model.errors import WaterspoutError
 from waterspout.runtime import pickling
 
 _LENGTH = struct.Struct("<Q")
@@ -42,13 +40,7 @@ def read_messages(connection: socket.socket) -> Iterator[Any]:
                 return
             if len(data) < length:
                 return
-            try:
-                message = pickle.loads(data)
-            except Exception as error:
-                raise WaterspoutError(
-                    f"A value that was emitted in another worker can't be unpickled: {error!r}"
-                ) from error
-            yield message
+            yield pickling.loads(data)
 
 
 def authenticate(connection: socket.socket, secret: bytes, *, accepted: bool) -> None:

@@ -7,20 +7,22 @@ import heapq
 import itertools
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from waterspout.core.messages import Closed, Crashed, Message, Report
 from waterspout.core.placement import Placement, Seat
 from waterspout.model.plan import Program
-from waterspout.runtime import failures, printing
+from waterspout.runtime import failures, pickling, printing
+from waterspout.runtime.affinity import Affinity
 from waterspout.runtime.bolt_executor import BoltExecutor
 from waterspout.runtime.executor import Executor
 from waterspout.runtime.host import Host, Origin
 from waterspout.runtime.mesh import Mesh
-from waterspout.runtime.protocol import Deliver, Event, Heartbeat, Order, Peek, Peeked, Peers, Printed
+from waterspout.runtime.protocol import Deliver, Event, Heartbeat, Lost, Order, Peek, Peeked, Peers, Printed
 from waterspout.runtime.spout_executor import SpoutExecutor
 from waterspout.runtime.tuning import tuned_for
 
@@ -28,6 +30,8 @@ _WATCH_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 0.25
 _MOST_QUEUED_EVENTS = 10_000
 _PEEK_ROWS = 5
+# A dead peer's own link gives the better explanation, so it gets a head start.
+_PEER_GRACE_SECONDS = 0.5
 
 Action = Callable[[], None]
 
@@ -56,21 +60,23 @@ class Worker:
         self._reported_steps: dict[int, int] = {}
         self._heartbeat_lock = threading.Lock()
         self._threads: list[threading.Thread] = []
+        self._services: list[int] = []
         self._undo = ExitStack()
         self._is_stopped = False
         self._memory_bytes = 0
         seats = [seat for seat in placement.seats if seat.worker == index]
         self.executors = {seat.executor: make_executor(self, placement, program, origin, seat) for seat in seats}
 
-    def start(self) -> None:
+    def start(self, home_core: int | None = None) -> None:
         self._undo.enter_context(printing.catchable_stdout())
         self._undo.enter_context(tuned_for(len(self.executors)))
         self._every(_WATCH_SECONDS, self._watch)
         self._every(_HEARTBEAT_SECONDS, self._beat)
         for service in (self._run_timers, self._run_chores, self._run_courier):
-            self._start_thread(service.__name__, service)
-        for executor in self.executors.values():
-            self._start_thread(executor.plan.name, self._run_executor, executor)
+            self._services.append(self._start_thread(service.__name__, service))
+        threads = {self._start_thread(one.plan.name, self._run_executor, one): one for one in self.executors.values()}
+        if home_core is not None:
+            self._every(_HEARTBEAT_SECONDS, partial(self._review, Affinity(home_core), threads))
 
     def stop(self, wait_seconds: float) -> None:
         """A hook that doesn't return in time is left to its daemon thread."""
@@ -101,7 +107,14 @@ class Worker:
         if (executor := self.executors.get(receiver)) is not None:
             executor.post(message)
         elif self._mesh is not None:
-            self._mesh.send(self._placement.seats[receiver].worker, (receiver, message))
+            self._mesh.send(self._placement.seats[receiver].worker, (receiver, pickling.packed(message)))
+
+    def read_peer(self, messages: Iterator[tuple[int, Message]]) -> None:
+        """The life of the thread that reads what another worker sends."""
+        self._services.append(threading.get_native_id())
+        for receiver, message in messages:
+            self.executors[receiver].post(message)
+        self.later(_PEER_GRACE_SECONDS, partial(self.report, Lost("lost its connection to a peer")))
 
     def emitted(self, task: int, stream: str, data: Any) -> None:
         self._recent[task, stream] = data[-_PEEK_ROWS:]
@@ -134,9 +147,12 @@ class Worker:
         except BaseException as error:
             self.crash(Crashed(failures.explain(error)), error)
 
-    def _start_thread(self, name: str, target: Callable[..., None], *arguments: Any) -> None:
-        self._threads.append(threading.Thread(target=target, args=arguments, name=name, daemon=True))
-        self._threads[-1].start()
+    def _start_thread(self, name: str, target: Callable[..., None], *arguments: Any) -> int:
+        """Returns its native id."""
+        self._threads.append(thread := threading.Thread(target=target, args=arguments, name=name, daemon=True))
+        thread.start()
+        assert thread.native_id is not None
+        return thread.native_id
 
     def _run_executor(self, executor: Executor[Any]) -> None:
         name = executor.plan.name
@@ -174,6 +190,9 @@ class Worker:
     def _watch(self) -> None:
         for executor in self.executors.values():
             executor.watch()
+
+    def _review(self, affinity: Affinity, threads: dict[int, Executor[Any]]) -> None:
+        affinity.review({thread: executor.row_calls for thread, executor in threads.items()}, self._services)
 
     def _beat(self, with_memory: bool = True) -> None:
         if with_memory:
