@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from tests.control.counting import Counting, component, wait_until_active
-from tests.ray.hosts import ADDRESS, LOOPBACK, SWITCH, Network
+from tests.ray.hosts import ADDRESS, HEAD, LOOPBACK, SWITCH, Network
 from tests.ray.seaweed import BUCKET
 from tests.servers import running
 from tests.support import WATERSPOUT, wait_for
@@ -118,6 +118,14 @@ def test_an_interrupted_submit_leaves_its_code_stored_and_its_password_nowhere_e
 
     store.clear("checkpoints")
     assert "deleted or replaced" in head.waterspout("start", run.name, code=1, env=s3.environment).stderr
+
+
+def test_another_machine_submits_through_ray_client(cluster, counting, cli):
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN_PATH": str(cluster.head.private / ".ray/auth_token")}
+    settings = {name: value for name, value in cluster.environment.items() if name.startswith("RAY_")}
+    flags = "--ray", f"ray://{HEAD}:10001", "--storage", counting.storage, *counting.arguments
+    cli("submit", counting.app, counting.name, *flags, env=os.environ | settings | token | LOOPBACK)
+    counting.finish(control.Run(counting.name), 1500)
 
 
 def test_only_one_of_many_racing_writers_creates_an_object(cluster, s3):

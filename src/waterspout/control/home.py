@@ -41,7 +41,7 @@ class RunFolder:
     def __init__(self, name: str, home: Path | None = None) -> None:
         if not _NAME.fullmatch(name) or len(name.encode()) > _MOST_NAME_BYTES:
             raise WaterspoutError(
-                f"{name!r} can't name a run. Use up to 64 letters, digits, '_', '-' and '.', starting with a letter."
+                f"{name!r} can't name a run. Use up to 64 letters, digits, '_', '-' and '.', but no '-' or '.' first."
             )
         self.name = name
         self.path = (home or home_folder()) / name
