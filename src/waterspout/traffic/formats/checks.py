@@ -2,7 +2,7 @@
 
 from waterspout import WaterspoutError
 from waterspout.traffic.formats import ReadOptions
-from waterspout.traffic.formats.layouts.format_strings import BUILT_IN, parse_format
+from waterspout.traffic.formats.format_strings import BUILT_IN, parse_format
 from waterspout.traffic.formats.roles import ColumnError, assign_roles
 from waterspout.traffic.formats.spellings import zone
 

@@ -8,10 +8,10 @@ from functools import lru_cache
 
 from waterspout import WaterspoutError
 from waterspout.traffic.formats import ReadOptions
+from waterspout.traffic.formats.format_strings import BUILT_IN
 from waterspout.traffic.formats.layouts import WHOLE, Layout, delimited, json_lines
 from waterspout.traffic.formats.layouts.combined import SIGNATURE, Combined
 from waterspout.traffic.formats.layouts.delimited import W3C, W3C_FIELDS
-from waterspout.traffic.formats.layouts.format_strings import BUILT_IN
 from waterspout.traffic.formats.layouts.templates import AWS_SIGNATURES, Template
 from waterspout.traffic.formats.lines import Lines
 from waterspout.traffic.formats.roles import ColumnError, assign_roles

@@ -10,8 +10,8 @@ import polars as pl
 
 from waterspout.traffic.columns import patched
 from waterspout.traffic.formats import ReadOptions
+from waterspout.traffic.formats.format_strings import FormatString, Variable, parse_format
 from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
-from waterspout.traffic.formats.layouts.format_strings import FormatString, Variable, parse_format
 from waterspout.traffic.formats.lines import Lines
 from waterspout.traffic.formats.roles import assign_roles, role_of
 
