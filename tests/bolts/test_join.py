@@ -1,4 +1,6 @@
 from collections import Counter
+from datetime import datetime, timedelta
+from math import nan
 
 import polars as pl
 import pytest
@@ -84,4 +86,49 @@ def test_a_join_needs_two_inputs():
     topology.spout("left", ListSpout([], ["key"]))
     topology.bolt("join", Join(1)).fields("left", "key")
     with pytest.raises(TopologyError, match="two inputs"):
+        topology.compile()
+
+
+@pytest.mark.parametrize("reads", [lambda moment: moment, datetime.timestamp])
+def test_times_that_lie_exactly_on_a_bound_are_within_it(reads):
+    run = harness(Join(0.1, time="time", lag=0.3))
+    for id in range(20):
+        times = [
+            reads(datetime(2024, 5, 1) + timedelta(seconds=id * 1.013 + pause)) for pause in (0.3, 0, 0.1, 0.100001)
+        ]
+        run.feed("left", [("other", times[0], id)])
+        run.feed("right", [("another", times[0], id)])
+        run.feed("left", [(id, times[1], id)])
+        run.feed("right", [(id, times[2], id), (id, times[3], -1)])
+    assert [row.id_right for row in run.emitted("join")] == list(range(20)) and not run.dead_letters
+
+
+def test_a_nan_key_matches_nothing_and_a_tuple_without_a_time_is_a_dead_letter():
+    run = harness(Join(10, how="left", time="time"))
+    run.feed("left", [(nan, 0, 1), ((nan, "a"), 0, 2), ("a", None, 3), ("a", nan, 4)])
+    run.feed("right", [(nan, 0, 5), ((nan, "a"), 0, 6)])
+    run.finish()
+    assert sorted((row.id, row.id_right) for row in run.emitted("join")) == [(1, None), (2, None)]
+    assert [letter["value"]["id"] for letter in run.dead_letters] == [3, 4]
+
+
+@pytest.mark.parametrize("within", [0, 0.5, 30])
+def test_an_inner_join_frees_its_memory(within):
+    run = harness(Join(within, time="time"))
+    for time in range(1_700_000_000, 1_700_000_100):
+        run.feed("left", [(time, time + 0.1, 0)])
+        run.feed("right", [(time, time + 0.1, 0)])
+    assert len(run.emitted("join")) == 100
+    assert sum(len(bolt.keyed) for bolt in run.instances("join")) <= within * 1.125 + 2
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [(["key", "n", "n_right"], ["key", "n"]), (["key", "n"], ["key", "n_right", "n"])]
+)
+def test_two_fields_of_one_name_are_refused(left, right):
+    topology = Topology("join")
+    topology.spout("left", ListSpout([], left))
+    topology.spout("right", ListSpout([], right))
+    topology.bolt("join", Join(1)).fields("left", "key").fields("right", "key")
+    with pytest.raises(TopologyError, match="two fields 'n_right'"):
         topology.compile()

@@ -123,3 +123,10 @@ def test_the_rolling_top_matches_a_count_of_the_last_seconds_through_rescales(se
         assert run.emitted("merged")[-1].ranking == sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:3]
     run.advance(4)
     assert not any(bolt.keyed for bolt in run.instances("top"))
+
+
+def test_a_missing_weight_does_not_spoil_the_ranking():
+    top = BoltHarness(RollingTopN(2, seconds=60, weight="size"), ["key", "size"], key="key")
+    top.feed(("a", float("nan")), ("a", 2), ("b", None), ("b", 3), ("c", 1))
+    top.advance(1)
+    assert top.emitted()[-1].ranking == [("b", 3), ("a", 2)]

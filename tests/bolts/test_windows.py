@@ -211,6 +211,16 @@ def test_late_and_timeless_tuples_become_dead_letters_where_nobody_subscribes(fo
     [
         (Tumbling(10, time="time", lag=9), [("a", 0, 10, 2), ("b", 0, 10, 1)], [("a", 0, 10, 3), ("c", 90, 100, 1)]),
         (Session(3, time="time", lag=9), [("a", 1, 4, 2), ("b", 2, 2, 1)], [("a", 1, 4, 3), ("c", 99, 99, 1)]),
+        (
+            Sliding(8, every=4, time="time", lag=9),
+            [("a", -4, 4, 1), ("a", 0, 8, 2), ("a", 4, 12, 1), ("b", -4, 4, 1), ("b", 0, 8, 1)],
+            [("a", -4, 4, 2), ("a", 0, 8, 3), ("c", 92, 100, 1), ("c", 96, 104, 1)],
+        ),
+        (
+            Sliding(count=4, every=2),
+            [("a", 0, 2, 2), ("a", 0, 4, 2), ("b", 0, 2, 1), ("b", 0, 4, 1)],
+            [("a", 0, 4, 3), ("a", 2, 6, 1), ("c", 0, 2, 1), ("c", 0, 4, 1)],
+        ),
     ],
 )
 def test_a_rerun_with_more_input_emits_only_the_windows_that_grew_and_emits_them_whole(form, window, first, second):
@@ -223,7 +233,7 @@ def test_a_rerun_with_more_input_emits_only_the_windows_that_grew_and_emits_them
     run._lists["input"].source.items += [("default", ("a", 2, 0)), ("default", ("c", 99, 0))]
     run.crash()
     run.finish()
-    assert counts(run)[2:] == second
+    assert sorted(counts(run)[len(first) :]) == second
 
 
 @both_forms
@@ -275,7 +285,7 @@ def test_rows_come_in_order_of_time_and_are_freed_when_their_window_closes():
 
     run = BoltHarness(Times(), FIELDS)
     assert run.feed(("a", 7, 0), ("b", 3, 0), ("c", 15, 0)) == [([3, 7],)]
-    assert [len(buffer.entries) for buffer in run.bolt._buffers.open.values()] == [1]
+    assert [shelf.buffers for shelf in run.bolt._buffers.shelves.values()] == [{None: [(15_000_000, ("c", 15, 0))]}]
 
 
 @pytest.mark.parametrize("window", [Tumbling(5, time="time"), Session(5, time="time")])

@@ -1,4 +1,8 @@
-"""Ready-made bolts, written on the public API."""
+"""Ready-made bolts, written on the public API.
+
+A named run stores its components pickled, as they are after `bind_inputs`. So a class that users name stays in its
+module, and whatever else a bolt needs to run, it works out in `prepare`.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -47,29 +51,29 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "Window": "window_bolt",
-        "WindowBolt": "window_bolt",
-        "WindowAggregate": "window_aggregate",
-        "Session": "window_shapes",
-        "Sliding": "window_shapes",
-        "Tumbling": "window_shapes",
+        "Aggregate": "aggregate",
         "Count": "measures",
+        "Dedupe": "dedupe",
         "Distinct": "measures",
+        "Filter": "functions",
+        "FlatMap": "functions",
+        "Join": "join",
+        "KeyTable": "key_table",
+        "Map": "functions",
         "Max": "measures",
         "MaxRepeats": "measures",
         "Mean": "measures",
-        "Min": "measures",
-        "Sum": "measures",
-        "Aggregate": "aggregate",
-        "Dedupe": "dedupe",
-        "Filter": "functions",
-        "FlatMap": "functions",
-        "Map": "functions",
-        "Join": "join",
         "MergeRankings": "top",
+        "Min": "measures",
         "RollingTopN": "top",
+        "Session": "window_shapes",
         "ShellBolt": "multilang.shell",
         "ShellSpout": "multilang.shell",
-        "KeyTable": "key_table",
+        "Sliding": "window_shapes",
+        "Sum": "measures",
+        "Tumbling": "window_shapes",
+        "Window": "window_bolt",
+        "WindowAggregate": "window_aggregate",
+        "WindowBolt": "window_bolt",
     },
 )

@@ -38,13 +38,13 @@ class Aggregate(BatchBolt):
         self.outputs = {"default": fields, FINAL: fields}
 
     def combine_before_shuffle(self, batch: DataFrame, source: Input) -> DataFrame:
-        from waterspout.bolts.partials import combined, parts_of, to_partials
+        from waterspout.bolts.totals.partials import combined, parts_of, to_partials
 
         parts = parts_of(self.measures.values())
         return combined(to_partials(batch, source.keys, parts), parts)
 
     def prepare(self) -> None:
-        from waterspout.bolts.totals import Totals
+        from waterspout.bolts.totals.by_key import Totals
 
         check_keys_meet(self.context)
         check_reruns(self.context)
@@ -53,7 +53,7 @@ class Aggregate(BatchBolt):
         self._is_watched = bool(self.context.subscribers_of("default"))
 
     def execute(self, batch: DataFrame) -> None:
-        from waterspout.bolts.partials import KEY
+        from waterspout.bolts.totals.partials import KEY
 
         hashes = batch.get_column(KEY).to_numpy()
         rows = self._totals.add(batch, hashes, hashes)

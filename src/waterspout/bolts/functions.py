@@ -61,7 +61,7 @@ class Relay(Bolt):
             fields = " and ".join(f"{source.fields} from {source.source!r}" for source in inputs)
             raise TopologyError(f"{type(self).__name__} passes tuples on, so it needs equal fields, not {fields}.")
         self.outputs = inputs[0].types
-        self.emits_updates = ("default",) * any(source.carries_updates for source in inputs)
+        self.emits_updates = ("default",) if any(source.carries_updates for source in inputs) else ()
 
 
 class Filter(Relay):

@@ -46,7 +46,9 @@ class GrowingFrame:
             for chunk, start, part in zip(self._chunks, starts, parts, strict=False)
             if len(part)
         ]
-        return pl.concat(taken) if taken else self._chunks[0].clear() if self._chunks else pl.DataFrame()
+        if taken:
+            return pl.concat(taken)
+        return self._chunks[0].clear() if self._chunks else pl.DataFrame()
 
 
 def gathered(frame: pl.DataFrame, rows: NDArray[np.intp]) -> pl.DataFrame:

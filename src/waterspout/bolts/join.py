@@ -1,25 +1,38 @@
 """Joins two streams by key within a time bound."""
 
-import heapq
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Callable, Sequence
+from heapq import heappop, heappush
+from itertools import chain
 from math import inf
 from operator import itemgetter
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from waterspout import Bolt, Input, TopologyError, Tuple, event_seconds
-from waterspout.bolts.key_fields import key_getters
+from waterspout.bolts.key_fields import check_keyed
+from waterspout.bolts.windowing import LATE, NO_TIME
+
+_Entry: TypeAlias = list[Any]
+"""A tuple's time, the values that results take from it, and whether it needs no result of its own (any more).
+
+`keyed` holds each key's left and right entries, in order of time.
+"""
+_Layout: TypeAlias = tuple[int, Callable[[Any], Any], int | None, Callable[[Any], Any]]
+"""For one class of tuples: its side, how to read the key, where the time stands, and how to read the kept values."""
 
 _LEFT, _RIGHT = 0, 1
-_time_of = itemgetter(0)
+_TIME, _VALUES, _IS_SETTLED = 0, 1, 2
+_time_of = itemgetter(_TIME)
+# Times are floats, and their rounding must not decide about one that lies exactly on a bound.
+_ROUNDING_SECONDS = 0.5e-6
+_SLOTS, _LEAST_SLOT_SECONDS = 8, 0.001
 
 
 class Join(Bolt):
     """Pairs tuples of its two inputs that have equal grouping keys and times at most `within` seconds apart.
 
     The first subscription is the left side. A result has the left fields, then the right ones without their key;
-    a name that both have gets `_right`. A key with a None matches nothing, as in SQL.
+    a name that both have gets `_right`. A key with a None or NaN matches nothing.
 
     Args:
         how: With "left", a left tuple that finds no partner in time is emitted with None on the right.
@@ -28,7 +41,7 @@ class Join(Bolt):
             `side` and `values`, or to the dead letters if nobody reads that.
     """
 
-    transient = ("_expiries",)
+    transient = ("_late_before", "_layouts", "_agenda", "_keys_due")
 
     def __init__(
         self,
@@ -50,15 +63,15 @@ class Join(Bolt):
         if len(inputs) != 2:
             raise TopologyError("Join needs two inputs: .fields('left source', 'key').fields('right source', 'key').")
         left, right = inputs
-        self._key_of = key_getters(type(self).__name__, inputs)
+        check_keyed(type(self).__name__, inputs)
         self._left = left.source, left.stream
         self._right_positions = [index for index, name in enumerate(right.fields) if name not in right.keys]
-        fields = left.types | {
-            name + "_right" * (name in left.fields): kind
-            for name, kind in right.types.items()
-            if name not in right.keys
-        }
-        self.outputs = {"default": fields, "late": {"side": str, "values": object}}
+        fields = dict(left.types)
+        for name in (right.fields[position] for position in self._right_positions):
+            if (new_name := name + "_right" * (name in left.fields)) in fields:
+                raise TopologyError(f"Join would emit two fields {new_name!r}. Rename {name!r} in {right.source!r}.")
+            fields[new_name] = right.types[name]
+        self.outputs = {"default": fields, LATE: {"side": str, "values": object}}
         if self._time_fields:
             if left.source == right.source and len(set(self._time_fields)) > 1:
                 raise TopologyError(f"Two streams of {left.source!r} must have their time in fields of one name.")
@@ -68,27 +81,38 @@ class Join(Bolt):
         return {"closed": max(state.get("closed", -inf) for state in states)}
 
     def prepare(self) -> None:
-        # `keyed` holds each key's two sides, as lists of [time, values, is_settled] in order of time.
-        self._order = count()
-        self._expiries = [
-            (entry[0], next(self._order), key) for key, sides in self.keyed.items() for side in sides for entry in side
-        ]
-        heapq.heapify(self._expiries)
+        self._reach = self._within + _ROUNDING_SECONDS
+        self._slot_seconds = max(self._within / _SLOTS, _LEAST_SLOT_SECONDS)
+        self._late_before = self.state.get("closed", -inf) - _ROUNDING_SECONDS
+        self._layouts: dict[type, _Layout] = {}
+        self._agenda: list[float] = []
+        """A heap of the times in `_keys_due`."""
+        self._keys_due: dict[float, list[Any]] = {}
+        for key, sides in self.keyed.items():
+            for entry in chain(*sides):
+                self._plan_expiry(key, entry)
 
     def execute(self, tup: Tuple) -> None:
-        side = _LEFT if tup.meta[:2] == self._left else _RIGHT
-        time = event_seconds(tup[self._time_fields[side]]) if self._time_fields else self.context.now()
-        key = self._key_of[tup.meta[:2]](tup)
+        side, key_of, time_position, kept_of = self._layouts.get(type(tup)) or self._learn_layout(tup)
         values = tuple(tup)
-        if side == _RIGHT:
-            values = tuple([values[index] for index in self._right_positions])
-        entry = [time, values, side == _RIGHT]
-        if self._time_fields and time < self.state.get("closed", -inf):
+        if time_position is None:
+            time = self.context.now()
+        elif (time := values[time_position]) is None or time != time:
+            self.dead_letter(tup, NO_TIME)
+            return
+        elif (time := event_seconds(time)) < self._late_before:
             self._reject_late(tup, side)
-        elif key is None or (isinstance(key, tuple) and None in key):
-            self._settle(entry)
-        else:
-            self._match_and_keep(key, side, entry)
+            return
+        key, entry = key_of(values), [time, kept_of(values), side == _RIGHT]
+        if (sides := self.keyed.get(key)) is None:
+            if _matches_nothing(key):
+                self._settle(entry)
+                return
+            sides = self.keyed[key] = [], []
+        elif others := sides[1 - side]:
+            self._match(entry, side, others)
+        insort(sides[side], entry, key=_time_of)
+        self._plan_expiry(key, entry)
 
     def on_watermark(self, time: float) -> None:
         self._close(time - self._lag)
@@ -103,38 +127,69 @@ class Join(Bolt):
             for entry in lefts:
                 self._settle(entry)
 
-    def _match_and_keep(self, key: Any, side: int, entry: list[Any]) -> None:
-        sides = self.keyed.setdefault(key, ([], []))
-        time, others = entry[0], sides[1 - side]
-        first = bisect_left(others, time - self._within, key=_time_of)
-        for other in others[first : bisect_right(others, time + self._within, key=_time_of)]:
+    def _match(self, entry: _Entry, side: int, others: list[_Entry]) -> None:
+        first = bisect_left(others, entry[_TIME] - self._reach, key=_time_of)
+        for other in others[first : bisect_right(others, entry[_TIME] + self._reach, key=_time_of)]:
             left, right = (entry, other) if side == _LEFT else (other, entry)
-            left[2] = True
-            self.emit(*left[1], *right[1])
-        insort(sides[side], entry, key=_time_of)
-        heapq.heappush(self._expiries, (time, next(self._order), key))
+            left[_IS_SETTLED] = True
+            self.emit(*left[_VALUES], *right[_VALUES])
+
+    def _plan_expiry(self, key: Any, entry: _Entry) -> None:
+        """An entry that may yet be emitted alone is due on time. The others only take memory, and go in bulk."""
+        due_at = entry[_TIME]
+        if entry[_IS_SETTLED] or not self._keeps_unmatched:
+            due_at = (due_at // self._slot_seconds + 1) * self._slot_seconds
+        if (keys := self._keys_due.get(due_at)) is None:
+            keys = self._keys_due[due_at] = []
+            heappush(self._agenda, due_at)
+        keys.append(key)
 
     def _close(self, time: float) -> None:
         """No tuple before `time` will be taken, so those that only such a tuple could match can go."""
-        self.state["closed"] = max(time, self.state.get("closed", -inf))
-        horizon = self.state["closed"] - self._within
-        while self._expiries and self._expiries[0][0] < horizon:
-            key = heapq.heappop(self._expiries)[2]
-            for entries in (sides := self.keyed.get(key, ())):
-                expired = bisect_left(entries, horizon, key=_time_of)
-                for entry in entries[:expired]:
-                    self._settle(entry)
-                del entries[:expired]
-            if sides and not any(sides):
-                del self.keyed[key]
+        closed = self.state["closed"] = max(time, self.state.get("closed", -inf))
+        self._late_before = closed - _ROUNDING_SECONDS
+        horizon, keys = closed - self._reach, []
+        while self._agenda and self._agenda[0] < horizon:
+            keys += self._keys_due.pop(heappop(self._agenda))
+        for key in dict.fromkeys(keys):
+            if (sides := self.keyed.get(key)) is not None:
+                self._expire(key, sides, horizon)
 
-    def _settle(self, entry: list[Any]) -> None:
-        if self._keeps_unmatched and not entry[2]:
-            entry[2] = True
-            self.emit(*entry[1], *[None] * len(self._right_positions))
+    def _expire(self, key: Any, sides: tuple[list[_Entry], list[_Entry]], horizon: float) -> None:
+        lefts, rights = sides
+        expired = bisect_left(lefts, horizon, key=_time_of)
+        for entry in lefts[:expired] if self._keeps_unmatched else ():
+            self._settle(entry)
+        del lefts[:expired], rights[: bisect_left(rights, horizon, key=_time_of)]
+        if not (lefts or rights):
+            del self.keyed[key]
+
+    def _settle(self, entry: _Entry) -> None:
+        if self._keeps_unmatched and not entry[_IS_SETTLED]:
+            entry[_IS_SETTLED] = True
+            self.emit(*entry[_VALUES], *[None] * len(self._right_positions))
 
     def _reject_late(self, tup: Tuple, side: int) -> None:
-        if self.context.subscribers_of("late"):
-            self.emit("left" if side == _LEFT else "right", tup._asdict(), stream="late")
+        self.context.count("late")
+        if self.context.subscribers_of(LATE):
+            self.emit("left" if side == _LEFT else "right", tup._asdict(), stream=LATE)
         else:
             self.dead_letter(tup, f"late for the join, by more than its lag of {self._lag:g} s")
+
+    def _learn_layout(self, tup: Tuple) -> _Layout:
+        side = _LEFT if tup.meta[:2] == self._left else _RIGHT
+        edge = self.context.inputs[side]
+        time_position = edge.fields.index(self._time_fields[side]) if self._time_fields else None
+        kept_of = _picker(self._right_positions) if side == _RIGHT else tuple
+        return self._layouts.setdefault(type(tup), (side, edge.key_getter(), time_position, kept_of))
+
+
+def _picker(positions: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
+    """`itemgetter`, which gives a tuple of no or one position too."""
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+def _matches_nothing(key: Any) -> bool:
+    return any(map(_matches_nothing, key)) if type(key) is tuple else key is None or key != key

@@ -18,14 +18,18 @@ def key_fields(bolt: str, inputs: Sequence[Input]) -> tuple[str, ...]:
     return first.keys
 
 
-def key_getters(bolt: str, inputs: Sequence[Input]) -> dict[tuple[str, str], Callable[[Any], Any]]:
-    """How to read the key, by source and stream, for a bolt that needs a fields grouping."""
+def check_keyed(bolt: str, inputs: Sequence[Input]) -> None:
     for edge in inputs:
         if edge.grouping is not Grouping.FIELDS:
             raise TopologyError(
                 f"{bolt} takes its key from the grouping: .fields({edge.source!r}, {edge.fields[0]!r})."
             )
     key_fields(bolt, inputs)
+
+
+def key_getters(bolt: str, inputs: Sequence[Input]) -> dict[tuple[str, str], Callable[[Any], Any]]:
+    """How to read the key, by source and stream, for a bolt that needs a fields grouping."""
+    check_keyed(bolt, inputs)
     return {(edge.source, edge.stream): edge.key_getter() for edge in inputs}
 
 

@@ -114,9 +114,9 @@ class KeyTable:
 
     def snapshot(self, full: bool) -> Any:
         rows = self.rows(None if full else self[_CHANGED])
-        removed, self._removed_since_saved = [] if full else self._removed_since_saved, []
+        removed = [] if full else self._removed_since_saved
         new_rows = rows if full else rows[rows.searchsorted(self._saved_end) :]
-        self._saved_end = self.end
+        self._saved_end, self._removed_since_saved = self.end, []
         if not len(rows) and not removed:
             return None
         self[_CHANGED][rows] = False

@@ -48,9 +48,10 @@ class RollingTopN(Bolt):
                 self._keys_by_slot[slot].append(key)
 
     def execute(self, tup: Tuple) -> None:
-        if (amount := 1 if self._weight is None else tup[self._weight]) is None:
+        amount = 1 if self._weight is None else tup[self._weight]
+        if amount is None or amount != amount:
             return
-        key = self._key_of[tup.meta[:2]](tup)
+        key = self._key_of[tup.meta[:2]](tuple(tup))
         slot = (self.context.now() // self._every + 1) * self._every
         total = self._totals.get(key, 0) + amount
         if (counts := self.keyed.get(key)) is None:
@@ -97,7 +98,8 @@ class MergeRankings(Bolt):
         self._latest[tup.meta.task] = tup.ranking
         if len(self._latest) < len(self.context.tasks_of(tup.meta.component)):
             return
-        if (ranking := _highest(self._n, [pair for pairs in self._latest.values() for pair in pairs])) != self._emitted:
+        pairs = [pair for ranking in self._latest.values() for pair in ranking]
+        if (ranking := _highest(self._n, pairs)) != self._emitted:
             self._emitted = ranking
             self.emit(ranking)
 

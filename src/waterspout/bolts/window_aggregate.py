@@ -38,7 +38,7 @@ class WindowAggregate(Windowing, BatchBolt):
         self._keys_of = {(edge.source, edge.stream): edge.keys for edge in inputs}
 
     def prepare(self) -> None:
-        from waterspout.bolts.window_totals import totals_for
+        from waterspout.bolts.totals.by_window import totals_for
 
         super().prepare()
         check_reruns(self.context)
@@ -49,7 +49,7 @@ class WindowAggregate(Windowing, BatchBolt):
     def execute(self, batch: DataFrame) -> None:
         import polars as pl
 
-        from waterspout.bolts.partials import to_partials
+        from waterspout.bolts.totals.partials import to_partials
 
         keys = self._keys_of[batch.meta[:2]]  # type: ignore[attr-defined]
         if self.window.time is None:

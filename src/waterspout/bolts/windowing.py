@@ -40,6 +40,8 @@ class Progress:
 
 
 class Windowing(Bolt):
+    """Moves the horizon on, by the clock or by the watermark. A subclass closes the windows that it passes."""
+
     window: Shape
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:

@@ -5,7 +5,7 @@ import logging
 import shlex
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -41,7 +41,7 @@ class _Shell(Component):
         """How many `sync`s the child owes."""
         self._last_error = ""
 
-    def _start(self, on_message: Any, settings: dict[str, Any]) -> None:
+    def _start(self, on_message: Callable[[], None], settings: dict[str, Any]) -> None:
         self._pid_folder = tempfile.TemporaryDirectory(prefix="waterspout-pids-")
         self._child = Child(self._command, self._folder, self._environment, on_message, self.log.info)
         context = self.context
@@ -182,8 +182,8 @@ class ShellBolt(_Shell, Bolt):
 
     def finish(self) -> None:
         """Waits for a child that works in the background, or in batches at its ticks."""
-        give_up_at = tick_at = time.monotonic()
-        give_up_at += self._timeout_seconds
+        tick_at = time.monotonic()
+        give_up_at = tick_at + self._timeout_seconds
         while self._unacked and (now := time.monotonic()) < give_up_at:
             if self.tick_seconds and now >= tick_at:
                 self.tick()
@@ -223,7 +223,10 @@ class ShellBolt(_Shell, Bolt):
         if message.get("command") not in ("ack", "fail"):
             super()._obey(message)
         elif (tup := self._unacked.pop(str(message.get("id")), None)) is not None:
-            self.ack(tup) if message["command"] == "ack" else self.fail(tup, self._last_error.rpartition("\n")[2])
+            if message["command"] == "ack":
+                self.ack(tup)
+            else:
+                self.fail(tup, self._last_error.rpartition("\n")[2])
 
     def _emit_for_child(self, message: dict[str, Any], values: list[Any], options: dict[str, Any]) -> Any:
         ids = message.get("anchors") or []

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from waterspout import WaterspoutError
-from waterspout.bolts.fingerprints import fingerprints, paired
 from waterspout.bolts.growing_frame import gathered
 from waterspout.bolts.key_table import Rows
 from waterspout.bolts.measures import ROW_COUNT, Measure, Part
+from waterspout.bolts.totals.fingerprints import fingerprints, paired
 
 KEY = "#key"
 MERGES: dict[str, np.ufunc] = {"sum": np.add, "min": np.fmin, "max": np.fmax}

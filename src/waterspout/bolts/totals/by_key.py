@@ -12,12 +12,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from waterspout import WaterspoutError
-from waterspout.bolts import fingerprints
 from waterspout.bolts.growing_frame import common_type
 from waterspout.bolts.key_table import Hashes, KeyTable, Rows
 from waterspout.bolts.measures import ROW_COUNT, Mean, Measure, Part
-from waterspout.bolts.partials import MERGES, parts_of, values_column
 from waterspout.bolts.pieces import check_definition, check_version
+from waterspout.bolts.totals import fingerprints
+from waterspout.bolts.totals.partials import MERGES, parts_of, values_column
 
 _VERSION = 1
 _MOST_FRAME_ROWS = 262_144
@@ -54,7 +54,9 @@ class Totals:
                 self._merge_column(part, rows, partials.get_column(part.column))
         for field in self._pairs:
             values = partials.get_column(values_column(field)).to_numpy()
-            known: Any = slice(None) if (values != fingerprints.NULL).all() else values != fingerprints.NULL
+            known: Any = values != fingerprints.NULL
+            if known.all():
+                known = slice(None)  # Which copies nothing.
             pairs = fingerprints.paired(hashes[known], values[known])
             self._meet(field, rows[known], pairs, routed_by[known], np.broadcast_to(counts, len(rows))[known])
         return rows

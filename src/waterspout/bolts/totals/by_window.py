@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 
 from waterspout import Store
-from waterspout.bolts.fingerprints import numbered
 from waterspout.bolts.growing_frame import gathered
 from waterspout.bolts.key_table import Hashes, KeyTable, Rows
 from waterspout.bolts.measures import Measure
-from waterspout.bolts.partials import KEY, combined
-from waterspout.bolts.totals import Totals
+from waterspout.bolts.totals.by_key import Totals
+from waterspout.bolts.totals.fingerprints import numbered
+from waterspout.bolts.totals.partials import KEY, combined
 from waterspout.bolts.window_shapes import Session, Shape, Sliding
 
 _MOST_SPREAD_ROWS = 262_144
@@ -62,12 +62,15 @@ class WindowTotals:
 
 
 class _ByTime(WindowTotals):
+    """A row is a window. Its *owner* is the fingerprint of its key."""
+
     def __init__(self, totals: Totals, shape: Sliding) -> None:
         super().__init__(totals)
         self._shape = shape
 
     def add(self, partials: pl.DataFrame, micros: Rows) -> Iterable[pl.DataFrame]:
-        shape, owners, first = self._shape, partials.get_column(KEY).to_numpy(), self._shape.first_number(micros)
+        shape = self._shape
+        owners, first = partials.get_column(KEY).to_numpy(), shape.first_number(micros)
         if shape.overlap == 1:
             self._add_to(partials, owners, first)
             return ()
