@@ -69,15 +69,15 @@ class _Harness:
         simulation.start()
         simulation.settle()
 
-    def _emitted(self, component: str, stream: str) -> list[Tuple]:
+    def _emitted(self, component: str, stream: str, start: int = 0) -> list[Tuple]:
         streams = self._plan_of(component).streams
         if stream not in streams:
             raise WaterspoutError(f"{component!r} has no stream {stream!r}. {suggest(stream, streams)}")
         return [
-            tuple_type(streams[stream], Meta(component, stream, task))(row)
-            for _, source, task, source_stream, data in self._simulation.emits
-            if (source, source_stream) == (component, stream)
-            for row in (data if isinstance(data, list) else data.rows())
+            tuple_type(streams[stream], Meta(component, stream, emit.task))(row)
+            for emit in self._simulation.emits[start:]
+            if (emit.component, emit.stream) == (component, stream)
+            for row in (emit.data if isinstance(emit.data, list) else emit.data.rows())
         ]
 
     def _instances(self, component: str) -> list[Any]:
@@ -165,9 +165,10 @@ class BoltHarness(_Harness):
         topology = Graph("test", message_timeout=message_timeout, max_pending=None, config=config)
         topology.spout("input", spout)
         subscriptions = topology.bolt("bolt", bolt)
-        subscriptions.fields("input", *[key] if isinstance(key, str) else key) if key else subscriptions.shuffle(
-            "input"
-        )
+        if key:
+            subscriptions.fields("input", *[key] if isinstance(key, str) else key)
+        else:
+            subscriptions.shuffle("input")
         simulation = Simulation(*topology.compile(), named=named, seed=None, start_time=start_time)
         simulation.defers_acks = False
         super().__init__(simulation)
@@ -189,11 +190,11 @@ class BoltHarness(_Harness):
 
     def feed(self, *items: Any) -> list[Tuple]:
         """Each item is a tuple, a dict by field, a single value or a frame. Returns the new default-stream tuples."""
-        has_default = DEFAULT_STREAM in self._plan_of("bolt").streams
-        before = len(self.emitted()) if has_default else 0
+        earlier = len(self._simulation.emits)
         self._source.items += [(DEFAULT_STREAM, item) for item in items]
         self._simulation.settle()
-        return self.emitted()[before:] if has_default else []
+        has_default = DEFAULT_STREAM in self._plan_of("bolt").streams
+        return self._emitted("bolt", DEFAULT_STREAM, earlier) if has_default else []
 
     def emitted(self, stream: str = DEFAULT_STREAM) -> list[Tuple]:
         """What the bolt has emitted. A crash takes back what is replayed."""

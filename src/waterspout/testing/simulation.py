@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from waterspout.core import messages as m
 from waterspout.core.lifecycle import Lifecycle, Phase
@@ -33,14 +33,23 @@ _ROUNDING_SECONDS = 1e-9
 _MOST_POLLS = 100
 
 
+class Emit(NamedTuple):
+    executor: int
+    component: str
+    task: int
+    stream: str
+    data: Any
+    """A list of rows, or a frame."""
+
+
 class Simulation:
     waits_for_credit = False
 
     def __init__(self, plan: Plan, program: Program, *, named: bool, seed: int | None, start_time: float) -> None:
         self.plan = plan
         self.program = program
-        self.emits: list[tuple[int, str, int, str, Any]] = []
-        """Executor, component, task, stream and data. A crash takes back what no checkpoint covers."""
+        self.emits: list[Emit] = []
+        """A crash takes back what no checkpoint covers."""
         self.logs: list[m.Logged] = []
         self.dead_letters = MemoryDeadLetters()
         self.executors: list[Executor[Any]] = []
@@ -68,6 +77,7 @@ class Simulation:
         self._queues: dict[Hashable, deque[Callable[[], None]]] = {}
         self._due_at = dict.fromkeys(range(len(self.executors)), -inf)
         self._barrier_cuts: dict[tuple[int, int], int] = {}
+        """By executor and epoch, how many `emits` there were when it took its snapshot."""
         self._stepping = self._cut = 0
 
     def stop(self) -> None:
@@ -155,12 +165,12 @@ class Simulation:
         if isinstance(message, m.Tally):
             message.needs_checkpoint &= self.defers_acks
         if self.placement.seats[sender].worker != self.placement.seats[receiver].worker:
-            message = pickle.loads(pickling.dumps(message))
+            message = pickle.loads(pickling.dumps(pickling.packed(message)))
         self._enqueue((sender, receiver), partial(self.executors[receiver].post, message))
 
     def emitted(self, task: int, stream: str, data: Any) -> None:
         seat = self.placement.seat_of[task]
-        self.emits.append((seat.executor, seat.component, task, stream, data))
+        self.emits.append(Emit(seat.executor, seat.component, task, stream, data))
         self._rows += len(data)
         if self._rows > _MOST_ROWS:
             raise RunError(f"Over {_MOST_ROWS:,} tuples. Replace an endless spout: inputs={{'its name': [...]}}.")
@@ -207,9 +217,10 @@ class Simulation:
 
     def store(self, epoch: int, saved: Sequence[m.Saved], seconds: float) -> None:
         self._checkpoints.store(self.placement, epoch, saved)
-        fresh = list(enumerate(self.emits))[self._kept_emits :]
-        covered = [emit for index, emit in fresh if index < self._barrier_cuts[emit[0], epoch]]
-        rest = [emit for index, emit in fresh if index >= self._barrier_cuts[emit[0], epoch]]
+        covered: list[Emit] = []
+        rest: list[Emit] = []
+        for index, emit in enumerate(self.emits[self._kept_emits :], self._kept_emits):
+            (covered if index < self._barrier_cuts[emit.executor, epoch] else rest).append(emit)
         self.emits[self._kept_emits :] = covered + rest
         self._kept_emits += len(covered)
 
