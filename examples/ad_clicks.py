@@ -20,10 +20,13 @@ def report(tup):
     print(tup.view, f"clicked after {tup.time_right - tup.time}" if tup.time_right else "not clicked")
 
 
+if len(sys.argv) != 3:
+    sys.exit(__doc__)
+
 topology = Topology("ad-clicks")
-for name, path in zip(("views", "clicks"), sys.argv[1:], strict=True):
+for name, path in ("views", sys.argv[1]), ("clicks", sys.argv[2]):
     topology.spout(f"{name}-file", FileSpout(path))
-    topology.bolt(name, Map(parse, ["view", "time"])).shuffle(f"{name}-file")
+    topology.bolt(name, Map(parse, ["view", "time"], on_error="skip")).shuffle(f"{name}-file")
 join = Join(within=60, how="left", time="time", lag=10)
 topology.bolt("join", join, parallelism=2).fields("views", "view").fields("clicks", "view")
 topology.bolt("report", Map(report)).shuffle("join")

@@ -22,7 +22,7 @@ class Resolve(Bolt):
 
 
 topology = Topology("resolve-hosts")
-topology.spout("lines", FileSpout(sys.argv[1]))
+topology.spout("lines", FileSpout(*sys.argv[1:] or sys.exit(__doc__)))
 topology.bolt("filled", Filter(lambda tup: tup.line.strip())).shuffle("lines")
 topology.bolt("hosts", Map(lambda tup: tup.line.strip().lower(), ["host"])).shuffle("filled")
 topology.bolt("new", Dedupe(seconds=3600)).fields("hosts", "host")

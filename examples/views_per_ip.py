@@ -33,11 +33,13 @@ class Views(Bolt):
             print(ip, views)
 
 
-path, column, *_ = *(sys.argv[1:] or sys.exit(__doc__)), "1"
+if len(sys.argv) < 2:
+    sys.exit(__doc__)
+path, column = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 1
 
 topology = Topology("views-per-ip")
 topology.spout("lines", FileSpout(path))
-topology.bolt("address", Address(int(column)), parallelism=2).shuffle("lines")
+topology.bolt("address", Address(column), parallelism=2).shuffle("lines")
 topology.bolt("views", Views(), parallelism=2).fields("address", "ip")
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from waterspout.connectors import FileSpout
 SCRIPT = Path(__file__).with_name("split.js")
 
 topology = Topology("split-in-node")
-topology.spout("lines", FileSpout(sys.argv[1]))
+topology.spout("lines", FileSpout(*sys.argv[1:] or sys.exit(__doc__)))
 topology.bolt("split", ShellBolt(["node", SCRIPT], outputs=["word"]), parallelism=2).shuffle("lines")
 topology.bolt("print", Map(lambda tup: print(tup.word))).shuffle("split")
 
