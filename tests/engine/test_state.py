@@ -64,6 +64,48 @@ def test_an_entry_can_be_created_only_under_the_inputs_key(base):
         BoltHarness(Stray(), ["b", "a"], key=["a", "b"]).feed((2, "x"))
 
 
+@pytest.mark.parametrize("expiry", [None, 10])
+@pytest.mark.parametrize("key", ["value", ["value", "action"]])
+@pytest.mark.parametrize("base", [Bolt, BatchBolt])
+def test_nan_is_one_key(base, key, expiry):
+    class Tally(base):
+        keyed_expiry = expiry
+
+        def execute(self, received):
+            for value, action in received.rows() if base is BatchBolt else [received]:
+                own = value if key == "value" else (value, action)
+                self.keyed[own] = self.keyed.get(own, 0) + 1
+                if self.keyed[own] == 4:
+                    del self.keyed[own]
+
+    tally = BoltHarness(Tally(), ["value", "action"], key=key)
+    for expected in [1], [2], [3], [], [1]:
+        tally.feed((float("nan"), "count"))
+        tally.checkpoint()
+        tally.crash()
+        assert list(tally.bolt.keyed.values()) == expected
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["add", "add", "delete"])) | st.none(), max_size=40))
+def test_replaced_and_deleted_values_come_back_as_they_were(steps):
+    class Replace(Bolt):
+        def execute(self, tup):
+            if tup.action == "add":
+                self.keyed[tup.key] = self.keyed.get(tup.key, 0) + 1
+            else:
+                self.keyed.pop(tup.key, None)
+
+    replace, expected = BoltHarness(Replace(), ["key", "action"], key="key"), {}
+    for step in steps:
+        if step is None:
+            replace.checkpoint()
+            replace.crash()
+        else:
+            replace.feed(step)
+            expected[step[0]] = expected.get(step[0], 0) + 1 if step[1] == "add" else 0
+        assert replace.bolt.keyed == {key: count for key, count in expected.items() if count}
+
+
 @pytest.mark.parametrize("named", [True, False])
 def test_entries_expire_after_their_last_change(named):
     class Recent(Bolt):

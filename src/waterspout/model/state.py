@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, MutableMapping
 from datetime import date, datetime
+from math import nan
+from operator import is_
 from typing import Any, Protocol
 
 KEY_GROUPS = 1024
@@ -48,7 +50,7 @@ class Keyed(MutableMapping[Any, Any]):
         if value is _MISSING:
             value = self._entries.get(key, _MISSING)
             if value is _MISSING:
-                return default
+                return default if (same := with_one_nan(key)) is key else self.get(same, default)
             if type(value) not in _IMMUTABLE:
                 self._changed[key] = value
         return value
@@ -60,7 +62,7 @@ class Keyed(MutableMapping[Any, Any]):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if key not in self._changed and key not in self._entries:
-            self._admit(key)
+            self._admit(key := with_one_nan(key))
             self._entries[key] = value
         self._changed[key] = value
 
@@ -70,12 +72,12 @@ class Keyed(MutableMapping[Any, Any]):
         return value
 
     def __delitem__(self, key: Any) -> None:
-        del self._entries[key]
+        del self._entries[key := with_one_nan(key)]
         self._changed.pop(key, None)
         self._deleted.add(key)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._entries
+        return with_one_nan(key) in self._entries
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._entries)
@@ -104,9 +106,9 @@ class Keyed(MutableMapping[Any, Any]):
         entries, deleted = piece[:2]
         if groups is not None:
             entries = {key: value for key, value in entries.items() if self._key_group(key) in groups}
-        self._entries.update(entries)
+        self._entries.update(zip(map(with_one_nan, entries), entries.values(), strict=True))
         for key in deleted:
-            self._entries.pop(key, None)
+            self._entries.pop(with_one_nan(key), None)
 
     def _take_changed(self) -> dict[Any, Any]:
         changed, self._changed = self._changed, {}
@@ -147,7 +149,8 @@ class ExpiringKeyed(Keyed):
         super().restore(piece, groups)
         # State that was saved before the bolt had an expiry starts its time now.
         times = piece[2] if len(piece) > 2 else [self._now()] * len(piece[0])
-        self._changed_at.update((key, time) for key, time in zip(piece[0], times, strict=True) if key in self._entries)
+        stamps = zip(map(with_one_nan, piece[0]), times, strict=True)
+        self._changed_at.update((key, time) for key, time in stamps if key in self._entries)
         self._in_order = False
 
     def _take_changed(self) -> dict[Any, Any]:
@@ -162,3 +165,10 @@ class ExpiringKeyed(Keyed):
             self._changed_at.move_to_end(key)
             self._unsaved[key] = None
         return now
+
+
+def with_one_nan(key: Any) -> Any:
+    """NaN is one key, as it is for routing. It equals nothing, so a dict finds it only if it is one object."""
+    if not isinstance(key, tuple):
+        return key if key == key else nan
+    return key if all(map(is_, key, parts := tuple(map(with_one_nan, key)))) else parts
