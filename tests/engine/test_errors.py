@@ -8,7 +8,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from waterspout import BatchBolt, Bolt, Failed, RunError, Topology, Transactional
+from waterspout import BatchBolt, Bolt, Failed, RunError, Topology, Transactional, WaterspoutError
+from waterspout.control.app import loaded
 from waterspout.testing import BoltHarness, ListSpout
 
 
@@ -170,3 +171,9 @@ def test_dead_letters_from_the_last_commit_and_from_cleanup_are_kept():
     topology.bolt("refusing", Refusing()).shuffle("numbers")
     lines = Path(topology.run("n").dead_letter_file).read_text().splitlines()
     assert [json.loads(line)["value"] for line in lines] == [1, 2, "last"]
+
+
+def test_a_failure_to_load_shows_no_password(tmp_path):
+    (app := tmp_path / "app.py").write_text("import sys\nraise ValueError(sys.argv[1:])")
+    with pytest.raises(WaterspoutError, match=r"\['--password', '\*\*\*'\]"), loaded(app, ["--password", "sesame"]):
+        pass

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from waterspout.control.passwords import censored, find_passwords
 from waterspout.launch.code import imported_own_modules
 from waterspout.model.errors import WaterspoutError
 from waterspout.model.graph import Graph
@@ -58,7 +59,8 @@ def load_app(path: Path, arguments: Sequence[str] = ()) -> App:
     except Exception as error:
         # The first frame is this one, and for a file that doesn't compile there is no other.
         below = error.__traceback__ and error.__traceback__.tb_next
-        raise WaterspoutError(failures.explain(error.with_traceback(below))) from None
+        explanation = failures.explain(error.with_traceback(below))
+        raise WaterspoutError(censored(explanation, find_passwords(arguments, {}))) from None
     finally:
         _loading.reset(token)
         del sys.modules[APP_MODULE]

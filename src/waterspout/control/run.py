@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from waterspout.control import channel
@@ -59,20 +59,13 @@ def serving(
     job: Job, folder: RunFolder, store: Store, *, foreground: bool, predecessor: dict[str, Any] | None = None
 ) -> Iterator[Coordinator]:
     """The coordinator of a name that is held, behind its control socket."""
-
-    def keep(job: Job) -> None:
-        with suppress(OSError):
-            folder.checkpointed.touch()
-        job.save(folder.job)
-        folder.next_job.unlink(missing_ok=True)
-
     with _launching(job, store.part("checkpoints"), foreground=foreground) as launcher:
         store.adopt(folder)
         folder.cluster.unlink(missing_ok=True)
         if not folder.job.exists():
             job.save(folder.job)
         journal = LocalJournal(folder, store.dead_letters(), job.passwords, foreground=foreground)
-        service = Service(job, folder, store, journal, launcher, keep)
+        service = Service(job, folder, store, journal, launcher, lambda job: job.keep(folder))
         journal.on_stdout_error = lambda error: service.coordinator.ask(steering.fail(error))
         if predecessor is not None:
             service.take_over(predecessor)
