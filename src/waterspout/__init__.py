@@ -11,7 +11,7 @@ from waterspout.model.context import Context
 from waterspout.model.errors import Failed, RunError, StateError, TopologyError, WaterspoutError, suggest
 from waterspout.model.groupings import Grouping, Input
 from waterspout.model.state import Store
-from waterspout.model.streams import Outputs, declared_streams
+from waterspout.model.streams import Fields, Outputs, declared_streams
 from waterspout.model.tuples import Tuple
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ __all__ = [
     "Component",
     "Context",
     "Failed",
+    "Fields",
     "Grouping",
     "Input",
     "Outputs",

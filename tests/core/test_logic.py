@@ -7,7 +7,7 @@ import pytest
 from waterspout import Bolt, StateError, Topology
 from waterspout.core import messages as m
 from waterspout.core.barriers import Aligned, Inbox
-from waterspout.core.flow import Pace, Window
+from waterspout.core.flow import CACHED_ROWS, Pace, Window
 from waterspout.core.lifecycle import Lifecycle
 from waterspout.core.manifest import TaskRecord
 from waterspout.core.placement import Placement
@@ -70,6 +70,15 @@ def test_a_window_holds_a_tenth_of_a_second_and_for_slow_frames_a_second(takes_f
     for _ in range(100):
         pace.measure(100, 0.1, blocked_seconds)
         credits.append(pace.credit(1, 100, 0))
+    assert [credit for credit in credits if credit][-1].window_rows == pytest.approx(window_rows, rel=0.02)
+
+
+@pytest.mark.parametrize(("are_objects", "window_rows"), [(True, CACHED_ROWS), (False, 100_000)])
+def test_few_rows_wait_as_objects(are_objects, window_rows):
+    pace, credits = Pace(0, [1], takes_frames=False), []
+    for _ in range(100):
+        pace.measure(1000, 0.001, 0)
+        credits.append(pace.credit(1, 1000, 0, are_objects))
     assert [credit for credit in credits if credit][-1].window_rows == pytest.approx(window_rows, rel=0.02)
 
 

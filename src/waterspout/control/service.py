@@ -14,15 +14,9 @@ from waterspout.runtime import steering
 from waterspout.runtime.coordinator import Coordinator, Request
 from waterspout.runtime.protocol import Launcher
 
-
-def _history(coordinator: Coordinator, after: float = 0) -> Request:
-    points = yield from steering.history(coordinator)
-    return [point for point in points if point["time"] > after]
-
-
 _REQUESTS: dict[str, Callable[..., Request]] = {
     "status": steering.status,
-    "history": _history,
+    "history": steering.history,
     "peek": steering.peek,
     "activate": steering.activate,
     "rebalance": steering.rebalance,

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import countOf
+from operator import countOf, itemgetter
 from typing import Any, TypeAlias
 
 from waterspout.core import keys
@@ -55,8 +55,8 @@ class Fields(Router):
     def __init__(self, tasks: Sequence[int], edge: Input) -> None:
         super().__init__(tasks)
         self._keys = edge.keys
-        self._key_of = edge.key_getter()
         self._positions = [edge.fields.index(key) for key in edge.keys]
+        self._key_of = itemgetter(*self._positions)
 
     def split_rows(self, rows: Rows) -> Split:
         if (task := self._only_task(rows)) is not None:

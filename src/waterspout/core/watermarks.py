@@ -1,12 +1,14 @@
 """Event time as a bolt executor sees it: the least of its senders' times, leaving out the idle ones."""
 
 from collections.abc import Callable, Iterable
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from math import inf, isfinite
 from numbers import Real
 from typing import Any
 
 from waterspout.model.errors import WaterspoutError
+
+_EPOCH = datetime(1970, 1, 1)
 
 
 class Watermarks:
@@ -47,10 +49,11 @@ class Watermarks:
 
 def event_seconds(time: Any) -> float:
     """An event time as seconds since the epoch. A date or datetime without a zone is read as UTC."""
-    if isinstance(time, Real) and isfinite(time):
-        return float(time)
     if isinstance(time, datetime):
-        return (time if time.utcoffset() is not None else time.replace(tzinfo=UTC)).timestamp()
+        return time.timestamp() if time.utcoffset() is not None else (time - _EPOCH).total_seconds()
+    # `Real` alone would do, but it is slow to check.
+    if isinstance(time, (float, int, Real)) and isfinite(time):
+        return float(time)
     if isinstance(time, date):
-        return datetime(time.year, time.month, time.day, tzinfo=UTC).timestamp()
+        return (time - _EPOCH.date()).total_seconds()
     raise WaterspoutError(f"{time!r:.200} is no event time. Use seconds since the epoch, a date or a datetime.")

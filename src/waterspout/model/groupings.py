@@ -41,7 +41,9 @@ class Input:
 
     def key_getter(self) -> Callable[[Any], Any]:
         """A function that reads a tuple's grouping key: the value, or a tuple in grouping order."""
-        return itemgetter(*map(self.fields.index, self.keys))
+        get = itemgetter(*map(self.fields.index, self.keys))
+        # Indexing a `Tuple` runs Python code, which costs more than this copy.
+        return lambda tup: get(tuple(tup))
 
 
 @dataclass

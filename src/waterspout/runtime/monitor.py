@@ -4,7 +4,8 @@ import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from waterspout.core.messages import Logged
@@ -136,7 +137,7 @@ class Monitor:
         return {
             **_counts(tasks),
             "rates": self._rates(seats, then, now),
-            "latency": {kind: _quantiles(one for id in ids for one in self._samples[id, kind]) for kind in _LATENCIES},
+            "latency": {kind: _quantiles(chain(*(self._samples[id, kind] for id in ids))) for kind in _LATENCIES},
             "capacity": min(1.0, max(0.0, _per_second(busy_seconds, then, now))),
             "queue_fill": max(self._executors[id].queue_fill for id in ids),
             "lag": gauges.pop("lag", None),
@@ -184,7 +185,7 @@ def _per_second(amount: float, then: _Reading, now: float) -> float:
 
 
 def _quantiles(samples: Iterable[Sample]) -> dict[str, float] | None:
-    if not (ordered := sorted(samples)):
+    if not (ordered := sorted(samples, key=itemgetter(0))):
         return None
-    ranks = list(accumulate(tuples for _, tuples in ordered))
+    ranks = list(accumulate(map(itemgetter(1), ordered)))
     return {name: ordered[bisect_left(ranks, share * ranks[-1])][0] for name, share in (("median", 0.5), ("p99", 0.99))}

@@ -9,6 +9,8 @@ import marshal
 import pickle
 import sys
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -22,6 +24,7 @@ from waterspout.model.plan import Program
 APP_MODULE = "__waterspout_app__"
 """The `__name__` of an app file that the command line loads."""
 
+_DEFINITIONS = (type, FunctionType)
 _app_definitions: dict[str, Any] = {}
 
 
@@ -40,14 +43,21 @@ class _ProgramPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        # cloudpickle's table is a ChainMap, whose lookups cost more than the rest of pickling a date.
+        self.dispatch_table = reduce(or_, reversed(cloudpickle.Pickler.dispatch_table.maps))
+        super().__init__(file)
+
     def reducer_override(self, obj: Any) -> Any:
-        if _is_app_definition(obj) and _lookup(obj.__qualname__) is obj:
-            return app_definition, (obj.__qualname__,)
+        if isinstance(obj, _DEFINITIONS):
+            if _is_app_definition(obj) and _lookup(obj.__qualname__) is obj:
+                return app_definition, (obj.__qualname__,)
+            return super().reducer_override(obj)
         if type(obj).__module__ == "polars.dataframe.frame":
             from waterspout.core.columns import reduce_objects
 
             return reduce_objects(obj)
-        return super().reducer_override(obj)
+        return NotImplemented
 
 
 def dump_program(program: Program) -> bytes:
@@ -110,8 +120,4 @@ def _lookup(name: str) -> Any:
 
 
 def _is_app_definition(obj: Any) -> bool:
-    return (
-        isinstance(obj, type | FunctionType)
-        and obj.__module__ in ("__main__", APP_MODULE)
-        and "<" not in obj.__qualname__
-    )
+    return isinstance(obj, _DEFINITIONS) and obj.__module__ in ("__main__", APP_MODULE) and "<" not in obj.__qualname__

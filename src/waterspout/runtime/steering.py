@@ -20,9 +20,9 @@ def status(coordinator: Coordinator) -> Request:
     return coordinator.status()
 
 
-def history(coordinator: Coordinator) -> Request:
+def history(coordinator: Coordinator, after: float = 0) -> Request:
     yield from ()
-    return list(coordinator.monitor.history)
+    return [point for point in coordinator.monitor.history if point["time"] > after]
 
 
 def activate(coordinator: Coordinator, active: bool) -> Request:
