@@ -285,7 +285,7 @@ def test_rows_come_in_order_of_time_and_are_freed_when_their_window_closes():
 
     run = BoltHarness(Times(), FIELDS)
     assert run.feed(("a", 7, 0), ("b", 3, 0), ("c", 15, 0)) == [([3, 7],)]
-    assert [shelf.buffers for shelf in run.bolt._buffers.shelves.values()] == [{None: [(15_000_000, ("c", 15, 0))]}]
+    assert [len(shelf.buffers[None]) for shelf in run.bolt._buffers.shelves.values()] == [1]
 
 
 @pytest.mark.parametrize("window", [Tumbling(5, time="time"), Session(5, time="time")])

@@ -4,9 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from waterspout import Bolt, Input, TopologyError, Tuple, WaterspoutError
-
-Fields = Sequence[str] | Mapping[str, Any]
+from waterspout import Bolt, Fields, Input, TopologyError, Tuple, WaterspoutError
 
 
 class FlatMap(Bolt):

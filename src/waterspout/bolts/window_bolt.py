@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
-from operator import itemgetter
 from typing import Any, TypeAlias
 
 from waterspout import Input, TopologyError, Tuple, declared_streams, event_seconds
@@ -12,13 +11,12 @@ from waterspout.bolts.buffers.store import Result, time_of
 from waterspout.bolts.window_shapes import MICROS, MOST_SECONDS, Session, Shape, Sliding
 from waterspout.bolts.windowing import LATE, NO_TIME, Windowing
 
-_Layout: TypeAlias = tuple[Callable[[Any], Any] | None, int | None]
-"""For one class of tuples: how to read the key, and where the event time stands."""
+_Layout: TypeAlias = tuple[Callable[[Any], Any] | None, int | None, Tuple]
+"""For one class of tuples: how to read the key, where the event time stands, and a blank one."""
 
 _EPOCH, _UTC_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _OWN_HOOKS = ("bind_inputs", "prepare", "execute", "tick", "on_watermark", "finish")
-_tuple_of = itemgetter(1)
 
 
 class Window(list[Tuple]):
@@ -63,20 +61,20 @@ class WindowBolt(Windowing):
         self.context.keep("window buffers", self._buffers)
 
     def execute(self, tup: Tuple) -> None:
-        key_of, time_position = self._layouts.get(type(tup)) or self._learn_layout(tup)
+        key_of, time_position, blank = self._layouts.get(type(tup)) or self._learn_layout(tup)
         values = tuple(tup)
         key, buffers = key_of and key_of(values), self._buffers
         if isinstance(buffers, CountBuffers):
-            if result := buffers.add(key, tup):
+            if result := buffers.add(key, values, blank):
                 self._hand_over([result])
         elif time_position is None:
-            buffers.add(key, self._now_micros(), tup)
+            buffers.add(key, (self._now_micros(), values, blank))
         elif (micros := self._event_micros(values[time_position])) is None:
             self.dead_letter(tup, NO_TIME)
         elif micros < self._progress.horizon:
             self._pass_on_late(tup)
         else:
-            buffers.add(key, micros, tup)
+            buffers.add(key, (micros, values, blank))
 
     def finish(self) -> None:
         self._hand_over(self._buffers.open_results())
@@ -90,7 +88,7 @@ class WindowBolt(Windowing):
             start, end = self._as_time(start_micros), self._as_time(end_micros)
             for key, entries in by_key.items():
                 in_order = sorted(entries, key=time_of) if len(entries) > 1 else entries
-                self.on_window(Window(map(_tuple_of, in_order), key, start, end))
+                self.on_window(Window([type(blank)(values) for _, values, blank in in_order], key, start, end))
 
     def _event_micros(self, time: Any) -> int | None:
         if type(time) is datetime:
@@ -124,7 +122,7 @@ class WindowBolt(Windowing):
         edge = next(edge for edge in self.context.inputs if (edge.source, edge.stream) == tup.meta[:2])
         key_of = edge.key_getter() if edge.keys else None
         time_position = None if self.window.time is None else edge.fields.index(self.window.time)
-        return self._layouts.setdefault(type(tup), (key_of, time_position))
+        return self._layouts.setdefault(type(tup), (key_of, time_position, type(tup)([None] * len(tup))))
 
     def _check_hooks(self) -> None:
         kind = type(self)

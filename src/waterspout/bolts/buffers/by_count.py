@@ -17,11 +17,11 @@ class CountBuffers(Buffers):
         self._shape = shape
         self._waiting: dict[Any, list[Entry]] = defaultdict(list)
 
-    def add(self, key: Any, tup: Tuple) -> Result | None:
+    def add(self, key: Any, values: tuple[Any, ...], blank: Tuple) -> Result | None:
         """Returns the window that this tuple completes."""
         key = findable(key)
         count = self._counts[key] = self._counts.get(key, 0) + 1
-        self._waiting[key].append((count - 1, tup))
+        self._waiting[key].append((count - 1, values, blank))
         if count % self._shape.step:
             return None
         number = self._shape.first_number(count - 1)

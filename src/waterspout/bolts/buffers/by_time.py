@@ -6,7 +6,6 @@ from heapq import heappop, heappush
 from math import gcd
 from typing import Any
 
-from waterspout import Tuple
 from waterspout.bolts.buffers.store import Buffers, Entry, Result, findable, time_of
 from waterspout.bolts.window_shapes import Session, Sliding
 
@@ -21,8 +20,8 @@ class TimeBuffers(Buffers):
         self._agenda: list[int] = []
         """A heap of the numbers that can still get tuples."""
 
-    def add(self, key: Any, micros: int, tup: Tuple) -> None:
-        self._waiting[micros // self._pane_micros][key].append((micros, tup))
+    def add(self, key: Any, entry: Entry) -> None:
+        self._waiting[entry[0] // self._pane_micros][key].append(entry)
 
     def close_until(self, horizon: int) -> Iterator[Result]:
         raise NotImplementedError

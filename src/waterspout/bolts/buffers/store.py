@@ -1,15 +1,14 @@
-"""Holds the buffers, and stores each tuple once in a checkpoint's piece, however many windows it is in."""
+"""Holds the buffers, and stores what was added to them since the last checkpoint."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 from waterspout import Tuple, key_group
 
-Entry: TypeAlias = tuple[int, Tuple]
-"""A tuple, after its time or its position."""
+Entry: TypeAlias = tuple[int, tuple[Any, ...], Tuple]
+"""A time or position, the plain values, and a blank tuple of their class. That pickles far faster than a `Tuple`."""
 Result: TypeAlias = tuple[int, int, dict[Any, list[Entry]]]
 """A start, an end, and the entries of each key that has that window."""
 
@@ -62,10 +61,10 @@ class Buffers:
 
     def snapshot(self, full: bool) -> Any:
         self._shelve()
-        grown, store = [], _once_each(_stored)
+        grown = []
         for number, shelf in self.shelves.items():
             for key, start in (dict.fromkeys(shelf.buffers, 0) if full else shelf.changed).items():
-                grown.append(((key, number), store(shelf.buffers[key][start:]), key in shelf.sent))
+                grown.append(((key, number), shelf.buffers[key][start:], key in shelf.sent))
             shelf.changed.clear()
         counts = self._counts if full else {key: self._counts[key] for key in self._counted}
         piece = [] if full else self._closed, grown, counts
@@ -76,13 +75,13 @@ class Buffers:
         def is_own(key: Any) -> bool:
             return groups is None or key_group(key) in groups
 
-        (closed, grown, counts), load = piece, _once_each(_loaded)
+        closed, grown, counts = piece
         for key, number in closed:
             self._take(findable(key), number)
         for (key, number), entries, is_sent in grown:
             if is_own(key := findable(key)):
                 shelf = self.shelves[number]
-                shelf.buffers[key] += load(entries)
+                shelf.buffers[key] += entries
                 (shelf.sent.add if is_sent else shelf.sent.discard)(key)
         self._counts.update((findable(key), count) for key, count in counts.items() if is_own(key))
         self._closed.clear()
@@ -114,23 +113,3 @@ def findable(key: Any) -> Any:
     if type(key) is tuple:
         return tuple(map(findable, key))
     return _NAN if key != key else key
-
-
-def _stored(micros: int, tup: Tuple) -> tuple[int, tuple[Any, ...], Tuple]:
-    """Plain values and a shared blank of their class pickle far faster than a `Tuple` does."""
-    return micros, tuple(tup), _blank(type(tup))
-
-
-def _loaded(micros: int, values: tuple[Any, ...], blank: Tuple) -> Entry:
-    return micros, type(blank)(values)
-
-
-@lru_cache
-def _blank(kind: type[Tuple]) -> Tuple:
-    return kind([None] * len(kind._fields))
-
-
-def _once_each(convert: Callable[..., Any]) -> Callable[[list[Any]], list[Any]]:
-    """Converts lists of entries so that an entry in many windows stays one object, in a pickle and in memory."""
-    done: dict[int, Any] = {}
-    return lambda entries: [done.get(id(entry)) or done.setdefault(id(entry), convert(*entry)) for entry in entries]
