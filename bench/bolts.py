@@ -41,6 +41,16 @@ class Wait(Pass):
         self.emit(tup.key)
 
 
+class Count(Bolt):
+    seen = 0
+
+    def execute(self, tup: Tuple) -> None:
+        self.seen += 1
+
+    def finish(self) -> None:
+        self.context.count("emitted", self.seen)
+
+
 def rate(bolt: Bolt, tuples: int, emits: int | None, sources: int = 1) -> float:
     """Input tuples a second in a temporary run, once it has been checked that `emits` came out."""
     topology = Topology("bolts")
@@ -54,16 +64,6 @@ def rate(bolt: Bolt, tuples: int, emits: int | None, sources: int = 1) -> float:
     if emits not in (None, emitted):
         raise BenchError(f"{type(bolt).__name__} emitted {emitted:,} tuples, not {emits:,}.")
     return tuples / (time.perf_counter() - started)
-
-
-class Count(Bolt):
-    seen = 0
-
-    def execute(self, tup: Tuple) -> None:
-        self.seen += 1
-
-    def finish(self) -> None:
-        self.context.count("emitted", self.seen)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Each kind of window beside the plain aggregate, whole process and with checkpoints: python -m bench.windows"""
+"""Each kind of window beside a plain count by key, whole process and with checkpoints: python -m bench.windows"""
 
 import argparse
 
@@ -22,17 +22,17 @@ def run(form: str, window: str, log: Workload, runs: int) -> tuple[Measurement, 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.windows", description=__doc__)
-    parser.add_argument("--lines", type=int, default=5_000_000, help="for columns; rows get a twentieth")
+    parser.add_argument("--lines", type=int, default=5_000_000, help="for columns; rows get a fifth")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
-    rows, plain_rate = [], 0.0
-    for form, lines in ("columns", arguments.lines), ("rows", arguments.lines // 20):
-        for window in list(OVERLAPS)[form == "rows" :]:
+    rows, plain_rates = [], {}
+    for form, lines in ("columns", arguments.lines), ("rows", arguments.lines // 5):
+        for window in OVERLAPS:
             best, results = run(form, window, Workload("track", lines), arguments.runs)
             rate = lines / best.wall_seconds
-            plain_rate = plain_rate or rate
+            plain_rate = plain_rates.setdefault(form, rate)
             rows.append((form, window, results, round(rate), rate / plain_rate, best.cpu_seconds, best.peak_mb))
-    headings = "form", "window", "results", "lines/s", "of the plain aggregate's", "CPU s", "peak MB"
+    headings = "form", "window", "results", "lines/s", "of the plain count's", "CPU s", "peak MB"
     print_table("windows, keyed by session", headings, rows)
 
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from waterspout import BatchBolt, Topology
+from waterspout import BatchBolt, Bolt, Topology
 from waterspout.bolts import Aggregate, Count, Max, Session, Sliding, Tumbling, WindowAggregate, WindowBolt
 from waterspout.connectors import FileSpout
 
@@ -24,6 +24,17 @@ class Parse(BatchBolt):
         self.emit_batch(batch.select(session=session, seen=time.str.to_datetime("%Y-%m-%d %H:%M:%S")))
 
 
+class PlainCount(Bolt):
+    outputs = {"final": ("views",)}
+
+    def execute(self, tup):
+        self.keyed[tup.session] = self.keyed.get(tup.session, 0) + 1
+
+    def finish(self):
+        for views in self.keyed.values():
+            self.emit(views, stream="final")
+
+
 class OnRows(WindowBolt):
     outputs = ("views",)
 
@@ -43,7 +54,7 @@ class Total(BatchBolt):
 form, window, path = sys.argv[1:]
 measures = {"views": Count(), "last": Max("seen")}
 if window == "none":
-    counter = Aggregate(**measures)
+    counter = Aggregate(**measures) if form == "columns" else PlainCount()
 elif form == "columns":
     counter = WindowAggregate(WINDOWS[window], **measures)
 else:
