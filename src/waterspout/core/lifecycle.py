@@ -47,7 +47,7 @@ class Effects(Protocol):
     def store(self, epoch: int, saved: Sequence[m.Saved], seconds: float) -> None:
         """Make the checkpoint durable, or raise. `saved` includes the reports of abandoned epochs, oldest first."""
 
-    def keep_dead_letters(self, lines: Sequence[bytes]) -> None: ...
+    def keep_dead_letters(self, report: m.DeadLettered) -> None: ...
 
     def stuck(self, laggards: Sequence[int], seconds: float, abandoned: bool) -> None: ...
 
@@ -69,6 +69,8 @@ class Lifecycle:
         self._laggards: set[int] = set()
         self._stalled: set[int] = set()
         """The laggards of an abandoned checkpoint, until each is heard from. A new barrier would only block others."""
+        self._is_hurried = False
+        """A task has asked for the next checkpoint ahead of its time."""
         self._started_in = self.phase
         self._started_at = 0.0
         self._patience_seconds = STUCK_SECONDS
@@ -104,7 +106,9 @@ class Lifecycle:
         if isinstance(report, m.Switched):
             self._switched[report.executor] = report.active
         elif isinstance(report, m.DeadLettered):
-            self._effects.keep_dead_letters(report.dead_letters)
+            self._effects.keep_dead_letters(report)
+        elif isinstance(report, m.WantsCheckpoint):
+            self._is_hurried = True
         elif isinstance(report, m.Responsive):
             self._hear_from(report.executor, now)
         elif isinstance(report, m.Saved):
@@ -135,6 +139,8 @@ class Lifecycle:
             self._close()
         if self.phase is Phase.CLOSING and self._reported[m.Closed] == self._everyone:
             self._enter(Phase.OVER, inf)
+        if self._is_hurried and self.phase is Phase.RUNNING and not (self._laggards or self._stalled):
+            self.due_at = now
         if now >= self.due_at:
             self._give_up_waiting(now) if self._laggards else self._start_checkpoint(now)
 
@@ -152,6 +158,7 @@ class Lifecycle:
 
     def _start_checkpoint(self, now: float) -> None:
         self._epoch += 1
+        self._is_hurried = False
         self._laggards = set(self._everyone)
         self._started_in, self._started_at = self.phase, now
         self.due_at = now + self._patience_seconds

@@ -42,6 +42,8 @@ class Manifest(Struct):
     dead_letters: int = 0
     dead_letter_bytes: int = 0
     """How much of the dead-letter file this checkpoint covers."""
+    lettered_commits: dict[str, int] = {}
+    """For each task whose commits had dead letters, the epoch of the last such commit."""
 
     def files(self) -> list[File]:
         tasks = [task for component in self.components.values() for task in component.tasks]

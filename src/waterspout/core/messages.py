@@ -145,9 +145,15 @@ class Saved(Struct):
 
 
 class DeadLettered(Struct):
-    """From a hook that no replay repeats, such as `commit`, so these letters can't wait for a checkpoint."""
+    """From a hook that no restore takes back, such as `commit`, so these letters can't wait for a checkpoint."""
 
     dead_letters: list[bytes]
+    commit: tuple[str, int] | None = None
+    """The task that prepared it, and its epoch. A commit may be repeated, and its letters count once."""
+
+
+class WantsCheckpoint(Struct):
+    executor: int
 
 
 class Responsive(Struct):
@@ -191,5 +197,7 @@ class Logged(Struct):
     worker: int | None = None
 
 
-Progress: TypeAlias = Prepared | Switched | Saved | DeadLettered | Responsive | Exhausted | Unwound | Finished | Closed
+Progress: TypeAlias = (
+    Prepared | Switched | Saved | DeadLettered | WantsCheckpoint | Responsive | Exhausted | Unwound | Finished | Closed
+)
 Report: TypeAlias = Progress | Crashed | Logged

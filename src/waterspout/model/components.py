@@ -308,7 +308,10 @@ class Transactional:
         raise NotImplementedError
 
     def commit(self, transaction: Transaction, prepared: Any) -> None:
-        """Runs once the checkpoint is stored, and again after a restore from it, so it must be idempotent."""
+        """Runs once the checkpoint is stored, and again after a restore from it, so it must be idempotent.
+
+        A repeat should give the same dead letters, which a crash may have lost. They are kept once.
+        """
         raise NotImplementedError
 
     def discard_uncommitted(self) -> None:

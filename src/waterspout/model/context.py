@@ -63,6 +63,9 @@ class Context(Protocol):
     def wake(self) -> None:
         """Have `on_wake` or `next_tuple` called as soon as possible. This alone may be called from any thread."""
 
+    def checkpoint_soon(self) -> None:
+        """Have the next checkpoint taken ahead of its time, as a sink does whose gathered writes grow large."""
+
     def count(self, name: str, amount: float = 1) -> None:
         """Add to a counter shown in `status`, the UI and `/metrics`. It starts from 0 with each incarnation."""
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from waterspout.core.manifest import ComponentRecord, Manifest, check_resumable
-from waterspout.core.messages import Saved
+from waterspout.core.messages import DeadLettered, Saved
 from waterspout.core.placement import Placement
 from waterspout.model.errors import StateError, WaterspoutError
 from waterspout.model.plan import Plan
@@ -79,8 +79,14 @@ class Checkpoints:
         self._write(self._with_letters(replace(self.manifest, epoch=epoch, components=components), letters))
         return True
 
-    def keep_dead_letters(self, letters: Sequence[bytes]) -> None:
-        self._write(self._with_letters(self.manifest, letters))
+    def keep_dead_letters(self, report: DeadLettered) -> None:
+        manifest = self.manifest
+        if report.commit is not None:
+            task, epoch = report.commit
+            if epoch <= manifest.lettered_commits.get(task, 0):
+                return
+            manifest = replace(manifest, lettered_commits=manifest.lettered_commits | {task: epoch})
+        self._write(self._with_letters(manifest, report.dead_letters))
 
     def _with_letters(self, manifest: Manifest, letters: Sequence[bytes]) -> Manifest:
         if not letters:

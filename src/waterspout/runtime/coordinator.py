@@ -207,8 +207,8 @@ class Coordinator:
             "size_bytes": sum(file.size_bytes for file in self.checkpoints.manifest.files()),
         }
 
-    def keep_dead_letters(self, lines: Sequence[bytes]) -> None:
-        self.checkpoints.keep_dead_letters(lines)
+    def keep_dead_letters(self, report: m.DeadLettered) -> None:
+        self.checkpoints.keep_dead_letters(report)
 
     def stuck(self, laggards: Sequence[int], seconds: float, abandoned: bool) -> None:
         fate = "is abandoned after" if abandoned else "has waited for"

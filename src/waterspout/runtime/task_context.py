@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from waterspout.core.keys import owned_groups
 from waterspout.core.manifest import SHARED_MARK
-from waterspout.core.messages import Logged, Wake
+from waterspout.core.messages import Logged, Wake, WantsCheckpoint
 from waterspout.model.errors import WaterspoutError, suggest
 from waterspout.model.groupings import Input
 from waterspout.model.state import Store
@@ -61,6 +61,9 @@ class TaskContext:
 
     def wake(self) -> None:
         self._task.executor.post(Wake(self.task))
+
+    def checkpoint_soon(self) -> None:
+        self._task.host.report(WantsCheckpoint(self._task.executor.id))
 
     def count(self, name: str, amount: float = 1) -> None:
         counters = self._task.stats.counters
