@@ -34,3 +34,13 @@ def redis(request, tmp_path_factory):
 
     with running(getattr(redis, getattr(request, "param", "Redis")), tmp_path_factory.mktemp("redis")) as server:
         yield server
+
+
+@pytest.fixture
+def hbase():
+    from tests.connectors.hbase_stand_in import Gateway
+
+    gateway = Gateway("visitors", "seen")
+    gateway.start()
+    yield gateway
+    gateway.kill()

@@ -13,18 +13,9 @@ from tests.connectors.drills import (
     numbers_into,
     transaction,
 )
-from tests.connectors.hbase_stand_in import Gateway
 from tests.support import EXAMPLES
 from waterspout import Bolt, RunError, TopologyError
 from waterspout.connectors import HBaseDistinct, HBaseLookup, HBaseSink
-
-
-@pytest.fixture
-def hbase():
-    gateway = Gateway("visitors", "seen")
-    gateway.start()
-    yield gateway
-    gateway.kill()
 
 
 class Visitors(Bolt):

@@ -1,8 +1,10 @@
 import json
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 import pytest
+from confluent_kafka import Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.connectors.drills import (
@@ -17,7 +19,7 @@ from tests.connectors.drills import (
     transaction,
 )
 from waterspout import RunError, WaterspoutError
-from waterspout.connectors import KafkaSink
+from waterspout.connectors import KafkaSink, kafka_commit
 
 
 def commit(sink, transaction, *values):
@@ -78,20 +80,28 @@ def test_an_older_incarnation_is_fenced_and_does_no_harm(kafka):
     assert values(kafka, topic) == [b"1", b"2", b"3", b"fresh"]
 
 
-def test_a_transaction_that_a_crash_left_open_is_aborted_and_written_anew(kafka):
-    class Interrupted(KafkaSink):
-        def _drain(self, producer):
-            self.abandoned = producer
-            producer.flush(60)
+@pytest.mark.parametrize("tasks_in_turn", [[1], [0, 1]])
+def test_a_transaction_that_a_crash_left_open_is_aborted_and_written_anew(kafka, monkeypatch, tasks_in_turn):
+    """Also where it holds up another task's commit, which must come first."""
+    abandoned = []
+
+    class Crashing(Producer):
+        def commit_transaction(self, seconds):
+            abandoned.append(self)
+            self.flush(60)
             raise KeyboardInterrupt
 
     topic = kafka.create_topic()
-    crashed = by_hand(Interrupted(kafka.address, topic))
-    with pytest.raises(KeyboardInterrupt):
-        commit(crashed, transaction(1), b"1")
+    # The broker itself would abort it only after the outage is up.
+    sink = partial(KafkaSink, kafka.address, topic, outage_seconds=30, config={"transaction.timeout.ms": 60_000})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(kafka_commit, "Producer", Crashing)
+        commit(by_hand(sink()), replace(transaction(1), task=1), b"1")
     assert kafka.wait_for_partitions(topic, 1)[0].offset == 1
-    commit(by_hand(KafkaSink(kafka.address, topic)), transaction(1, incarnation=2), b"1")
-    assert values(kafka, topic) == [b"1"]
+    heir = by_hand(sink())
+    for task in tasks_in_turn:
+        commit(heir, replace(transaction(1, incarnation=2), task=task), b"%d" % task)
+    assert values(kafka, topic) == [b"%d" % task for task in tasks_in_turn]
 
 
 def test_a_record_that_the_topic_refuses_stops_the_run_and_is_kept(kafka):

@@ -11,6 +11,7 @@ import psycopg
 import pytest
 
 from tests.connectors.drills import (
+    NAME,
     by_hand,
     dead_letters,
     drill,
@@ -19,10 +20,12 @@ from tests.connectors.drills import (
     gather,
     key_of,
     numbers_into,
+    start,
     transaction,
 )
 from waterspout import Bolt, Grouping, Input, RunError, TopologyError, WaterspoutError
 from waterspout.connectors import SqlLookup, SqlSink
+from waterspout.control import Run
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -133,6 +136,30 @@ def test_a_row_that_is_refused_in_the_last_commit_is_dead_lettered(db):
     assert [letter["value"] for letter in dead_letters(topology.run(name="job"))] == [{"n": 13}]
 
 
+def test_refused_rows_are_dead_lettered_once_through_crashes_around_commits(cli, db):
+    db.run("CREATE TABLE t (number bigint CHECK (number % 25 <> 0), key text)")
+    sink = dying_at_commits(SqlSink)(db.url, "t")
+    sink.on_error = "skip"
+    topology = numbers_into(sink, parallelism=1)
+    total = drill(cli, topology, "worker", db.server, lambda: db.run("SELECT count(*) FROM t")[0][0])
+    # A rerun repeats the last commit, whose letters are kept already.
+    start(cli, topology).wait()
+    letters = [json.loads(line) for line in (Run(NAME).folder / "dead-letters.jsonl").read_text().splitlines()]
+    assert [letter["value"]["number"] for letter in letters] == list(range(0, total, 25))
+    assert db.run("SELECT count(*) FROM t") == [(total - len(letters),)]
+    assert db.run("SELECT count(*) FROM waterspout_refusals") < [(len(letters),)]
+
+
+@pytest.mark.parametrize("key", [(), "n"])
+@pytest.mark.parametrize("width", [1, 7, 1000])
+def test_rows_of_any_width_and_number_are_written_whole(db, key, width):
+    fields = ("n", *(f"f{index}" for index in range(1, width)))
+    rows = [(number, *[None] * (width - 1)) for number in range(30_011 // width)]
+    rows.append((-0.5, *["late"] * (width - 1)))
+    feeding(SqlSink(db.url, "t", key=key), fields, rows).run()
+    assert db.run("SELECT * FROM t ORDER BY n") == [rows[-1], *rows[:-1]]
+
+
 @pytest.mark.parametrize(("fields", "key", "message"), [(("k", "typo"), (), "typo"), (("k", "n"), "k", "ON CONFLICT")])
 def test_a_table_that_does_not_fit_is_named_before_any_input(db, fields, key, message):
     db.run("CREATE TABLE t (k text, n integer)")
@@ -146,8 +173,8 @@ def test_an_older_incarnation_is_fenced_from_the_replay_on(db):
     sink.commit(transaction(1, incarnation=2), (1, ("n",), [[1]]))
     with pytest.raises(WaterspoutError, match="a newer one of this run has taken over"):
         sink.commit(transaction(2), (1, ("n",), [[2]]))
-    with pytest.raises(WaterspoutError, match="has format 2"):
-        sink.commit(transaction(2, incarnation=2), (2, ("n",), [[2]]))
+    with pytest.raises(WaterspoutError, match="has format 3"):
+        sink.commit(transaction(2, incarnation=2), (3, ("n",), [[2]]))
     assert db.run("SELECT * FROM t") == [(1,)]
     sink.cleanup()
 

@@ -48,7 +48,7 @@ def _from_numpy(value: Any) -> Any:
     return value.tolist()
 
 
-_to_json = msgspec.json.Encoder(enc_hook=_from_numpy).encode
+to_json = msgspec.json.Encoder(enc_hook=_from_numpy).encode
 
 
 def to_bytes(value: Any) -> bytes:
@@ -57,7 +57,7 @@ def to_bytes(value: Any) -> bytes:
         return value.encode()
     if isinstance(value, bytes):
         return value
-    encoded = _to_json(value)
+    encoded = to_json(value)
     return msgspec.json.decode(encoded, type=str).encode() if encoded.startswith(b'"') else encoded
 
 

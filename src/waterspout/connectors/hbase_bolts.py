@@ -7,18 +7,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from sys import getsizeof
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from waterspout import BatchBolt, Bolt, Grouping, Input, TopologyError, Transaction, Transactional, Tuple
 from waterspout.connectors.fields import Fields, KeyTemplate, check_fields, common_fields, names, to_bytes
 from waterspout.connectors.hbase_table import MOST_ROW_KEY_BYTES, Cells, HBaseTable
 from waterspout.connectors.lookup import CACHE_KEYS, CACHE_SECONDS, CachedLookup
-from waterspout.connectors.service import FORMAT_VERSION, OUTAGE_SECONDS, check_version
+from waterspout.connectors.service import FORMAT_VERSION, OUTAGE_SECONDS, Allowance, check_version
 
 if TYPE_CHECKING:
     from polars import DataFrame
 
 Prepared: TypeAlias = tuple[int, int, dict[bytes, Cells]]
+
+_ROW_OVERHEAD_BYTES = 300
 
 
 class HBaseWriter(Transactional, Bolt):
@@ -44,10 +47,12 @@ class HBaseWriter(Transactional, Bolt):
     def prepare(self) -> None:
         self._rows: dict[bytes, Cells] = {}
         self._time_ms = 0
+        self._allowance = Allowance(self.context)
         self._table.open(self.log)
 
     def precommit(self, transaction: Transaction) -> Prepared | None:
         rows, self._rows = self._rows, {}
+        self._allowance.renew()
         self._time_ms = max(self._time_ms + 1, round(self.context.now() * 1000))
         return (FORMAT_VERSION, self._time_ms, rows) if rows else None
 
@@ -87,6 +92,8 @@ class HBaseSink(HBaseWriter):
         if key := self._row_key(values):
             cells = {column(name): to_bytes(values[name]) for name in self.fields or values if values[name] is not None}
             if cells:
+                if key not in self._rows:
+                    self._allowance.spend(len(key) + sum(map(getsizeof, cells.values())) + _ROW_OVERHEAD_BYTES)
                 self._rows.setdefault(key, {}).update(cells)
 
 
@@ -124,6 +131,7 @@ class HBaseDistinct(HBaseWriter, BatchBolt):
         new = [key for key in index_of if key not in stored]
         self._uncommitted.update(new)
         self._rows |= dict.fromkeys(new, self._mark)
+        self._allowance.spend(sum(map(len, new)) + len(new) * _ROW_OVERHEAD_BYTES)
         self.emit_batch(batch[[index_of[key] for key in new], :])
 
     def commit(self, transaction: Transaction, prepared: Prepared) -> None:

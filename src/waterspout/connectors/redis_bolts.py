@@ -49,7 +49,7 @@ class RedisCounter(RedisWriter, BatchBolt):
         writes, fill = self._writes, self._key.fill
         for row in totals.iter_rows():
             key: Any = fill(row[:-1])
-            writes[key] = writes.get(key, 0) + row[-1]
+            self._write(key, writes.get(key, 0) + row[-1])
 
     def _without_nulls(self, batch: DataFrame, fields: Sequence[str], reason: str) -> DataFrame:
         for name in fields:
@@ -89,7 +89,7 @@ class RedisStore(RedisWriter):
         elif (value := fields if self.value is None else fields[self.value]) is None:
             self.dead_letter(tup, f"The value in {self.value!r} is null.")
         else:
-            self._writes[key] = to_bytes(value)
+            self._write(key, to_bytes(value))
 
 
 class RedisLookup(CachedLookup):

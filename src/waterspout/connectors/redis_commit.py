@@ -10,11 +10,12 @@ from binascii import crc_hqx
 from collections import defaultdict
 from functools import cache
 from itertools import count
+from sys import getsizeof
 from typing import Any, TypeAlias
 
 from waterspout import Bolt, Transaction, Transactional, WaterspoutError
 from waterspout.connectors.redis_server import RedisServer, pipelined
-from waterspout.connectors.service import FORMAT_VERSION, check_version, extra, fenced
+from waterspout.connectors.service import FORMAT_VERSION, Allowance, check_version, extra, fenced
 
 with extra("redis"):
     from redis import exceptions
@@ -24,6 +25,7 @@ Writes: TypeAlias = dict[bytes, Any]
 
 SCRIPT_KEYS = 100
 _TEMPORARY_MARKER_SECONDS = 3600
+_WRITE_OVERHEAD_BYTES = 150
 
 # KEYS: the marker, then the keys to write.
 # ARGV: task, incarnation, epoch, how many of the epoch's writes come before these, the marker's lifetime,
@@ -64,7 +66,7 @@ def script(call: str) -> str:
 
 
 class RedisWriter(Transactional, Bolt):
-    """Subclasses gather an epoch's writes in `_writes`, one value for each key."""
+    """Subclasses gather an epoch's writes with `_write`, one value for each key."""
 
     transient = ("_writes",)
 
@@ -73,11 +75,13 @@ class RedisWriter(Transactional, Bolt):
 
     def prepare(self) -> None:
         self._writes: Writes = {}
+        self._allowance = Allowance(self.context)
         self._server.open(self.log)
         self._by_slot = self._server.request(_has_slots)
 
     def precommit(self, transaction: Transaction) -> tuple[int, bool, Writes] | None:
         writes, self._writes = self._writes, {}
+        self._allowance.renew()
         return (FORMAT_VERSION, self._by_slot, writes) if writes else None
 
     def commit(self, transaction: Transaction, prepared: tuple[int, bool, Writes]) -> None:
@@ -88,6 +92,11 @@ class RedisWriter(Transactional, Bolt):
 
     def cleanup(self) -> None:
         self._server.close()
+
+    def _write(self, key: bytes, value: bytes | int) -> None:
+        if key not in self._writes:
+            self._allowance.spend(len(key) + getsizeof(value) + _WRITE_OVERHEAD_BYTES)
+        self._writes[key] = value
 
     def _script_calls(self, transaction: Transaction, groups: dict[str, list[bytes]], writes: Writes) -> list[Any]:
         # A stopped run can be resumed at any time, but a temporary one never.

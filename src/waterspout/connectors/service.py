@@ -1,4 +1,4 @@
-"""What every connector to an outside service needs: its extra, patience with an outage, and a safe name for it."""
+"""What every connector to an outside service needs: its extra, patience with an outage, and a bound on its memory."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from logging import Logger
 from typing import TypeVar
 
-from waterspout import StateError, TopologyError, Transaction, WaterspoutError
+from waterspout import Context, StateError, TopologyError, Transaction, WaterspoutError
 
 T = TypeVar("T")
 
 OUTAGE_SECONDS = 60
 FORMAT_VERSION = 1
 """Of what connectors keep in checkpoints, and of the commit markers that they keep in their services."""
+GATHERED_BYTES = 32 * 2**20
 
 
 @contextmanager
@@ -72,6 +73,23 @@ class Outage:
                 return result
 
 
+class Allowance:
+    """Bounds what a sink gathers between checkpoints, by having the next one taken early."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.renew()
+
+    def renew(self) -> None:
+        self._spare_bytes = GATHERED_BYTES
+
+    def spend(self, size_bytes: int) -> None:
+        self._spare_bytes -= size_bytes
+        if self._spare_bytes < 0:
+            self._context.checkpoint_soon()
+            self.renew()
+
+
 def without_login(url: str, forbidden: str = "/?#") -> str:
     """The place that a URL names, for messages. A password may stand before the `@` or in the query."""
     login, _, place = url.partition("://")[2].rpartition("@")
@@ -81,9 +99,9 @@ def without_login(url: str, forbidden: str = "/?#") -> str:
     return place.partition("?")[0]
 
 
-def check_version(version: int, what: str) -> None:
-    if version != FORMAT_VERSION:
-        raise StateError(f"{what} has format {version}, and this Waterspout reads format {FORMAT_VERSION}. Upgrade it.")
+def check_version(version: int, what: str, expected: int = FORMAT_VERSION) -> None:
+    if version != expected:
+        raise StateError(f"{what} has format {version}, and this Waterspout reads format {expected}. Upgrade it.")
 
 
 def fenced(service: str, transaction: Transaction) -> WaterspoutError:

@@ -5,40 +5,34 @@ here go to the driver's `connect`. `outage_seconds` is how long the database may
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from waterspout import Bolt, Input, TopologyError, Transaction, Transactional, Tuple, WaterspoutError
 from waterspout.connectors.fields import Fields, common_fields, names, typed
 from waterspout.connectors.lookup import Lookup, Row
-from waterspout.connectors.service import FORMAT_VERSION, OUTAGE_SECONDS, check_version, fenced
-from waterspout.connectors.sql_database import Rows, database, quote, quote_table
+from waterspout.connectors.service import OUTAGE_SECONDS, Allowance
+from waterspout.connectors.sql_commit import PREPARED_VERSION, Prepared, TableWriter, pack
+from waterspout.connectors.sql_database import Values, database, quote, quote_table
 
-Prepared: TypeAlias = tuple[int, tuple[str, ...], Rows]
-
-MARKERS = "waterspout_commits"
-_MARKER_COLUMNS = (
-    "lineage text, component text, task integer, version integer, incarnation bigint, epoch bigint",
-    "PRIMARY KEY (lineage, component, task)",
-)
-_LOCK_MARKER = f"""
-INSERT INTO {MARKERS} VALUES (?, ?, ?, {FORMAT_VERSION}, 0, -1)
-ON CONFLICT (lineage, component, task) DO UPDATE SET task = excluded.task RETURNING version, incarnation, epoch
-"""
-_WHERE_TASK = "WHERE lineage = ? AND component = ? AND task = ?"
+_PIECE_BYTES = 2**18
+_MOST_PIECE_VALUES = 9000
+_ROWS_PER_SAMPLE = 64
+_UNPACKED_VALUE_BYTES = 80
 
 
 class SqlSink(Transactional, Bolt):
     """Writes each tuple exactly once as a row, with a column for each field. A missing table is created.
 
-    Rows wait in the checkpoint, and are written after it in one transaction with a marker that names their epoch.
+    Rows wait in the checkpoint, and are written after it.
 
     Args:
         key: Upsert by these fields, which the table needs a unique index on. Without them, rows are appended.
         add: In an upsert, the fields that are added to the stored values instead of replacing them.
     """
 
-    transient = ("_rows",)
+    transient = ("_by_key", "_values", "_packed", "_piece_values", "_committed_epoch")
 
     def __init__(
         self,
@@ -65,86 +59,68 @@ class SqlSink(Transactional, Bolt):
         self._columns = self.context.inputs[0].fields
         self._key_at = [self._columns.index(name) for name in self.key]
         self._add_at = [self._columns.index(name) for name in self.add]
-        self._rows: dict[Any, Sequence[Any]] = {}
+        self._by_key: dict[Any, Values] = {}
+        self._values: Values = []
+        self._packed: list[bytes] = []
+        self._piece_values = 1
+        self._committed_epoch = 0
+        self._allowance = Allowance(self.context)
+        may_skip, may_repeat = self.on_error == "skip", self.context.run_name is not None
+        self._writer = TableWriter(self._database, self.table, self.key, self.add, may_skip, may_repeat)
         self._database.open(self.log)
-        self._database.transact(self._check_tables)
+        self._database.transact(lambda: self._writer.check_tables(self._columns))
 
     def execute(self, tup: Tuple) -> None:
-        rows, row = self._rows, [*tup]
-        if not self._key_at:
-            rows[len(rows)] = row
+        if self._key_at:
+            self._merge(tup)
             return
-        key = tuple([row[index] for index in self._key_at])
-        if None in row and any(row[index] is None for index in self._key_at + self._add_at):
-            self.dead_letter(tup, f"One of {', '.join(self.key + self.add)} is null.")
-            return
-        earlier = rows.get(key)
-        for index in self._add_at:
-            # Starting from 0 refuses text, which `+` would join.
-            row[index] = (earlier[index] if earlier else 0) + row[index]
-        rows[key] = row
+        values = self._values
+        values += tup
+        if len(values) >= self._piece_values:
+            self._allowance.spend(size_bytes := self._pack())
+            self._piece_values = min(len(values) * _PIECE_BYTES // size_bytes, 2 * len(values), _MOST_PIECE_VALUES)
 
-    def precommit(self, transaction: Transaction) -> Prepared | None:
-        rows, self._rows = list(self._rows.values()), {}
-        return (FORMAT_VERSION, self._columns, rows) if rows else None
+    def precommit(self, transaction: Transaction) -> tuple[Any, ...] | None:
+        self._values += chain.from_iterable(self._by_key.values())
+        if self._values:
+            self._pack()
+        packed, self._packed, self._by_key = self._packed, [], {}
+        self._allowance.renew()
+        return tuple(Prepared(PREPARED_VERSION, self._columns, packed, self._committed_epoch)) if packed else None
 
-    def commit(self, transaction: Transaction, prepared: Prepared) -> None:
-        check_version(prepared[0], "A transaction of SqlSink")
-        for row, reason in self._database.transact(lambda: self._commit_once(transaction, *prepared[1:])):
-            self.dead_letter(row, reason)
+    def commit(self, transaction: Transaction, prepared: tuple[Any, ...]) -> None:
+        loaded = Prepared.load(prepared)
+        if refusals := self._database.transact(lambda: self._writer.commit(transaction, loaded)):
+            for place, row in enumerate(loaded.rows()):
+                if place in refusals:
+                    self.dead_letter(row, refusals[place])
+        self._committed_epoch = transaction.epoch
 
     def cleanup(self) -> None:
         if self.context.run_name is None:
             task = self.context.lineage, self.context.component, self.context.task_index
-            self._database.transact(lambda: self._database.execute(f"DELETE FROM {MARKERS} {_WHERE_TASK}", *task))
+            self._database.transact(lambda: self._writer.remove_marker(*task))
         self._database.close()
 
-    def _check_tables(self) -> None:
-        """A missing column or index shows now, and not only at the first commit."""
-        if not self._database.has_table(MARKERS):
-            self._database.create_table(MARKERS, _MARKER_COLUMNS)
-        if self._database.has_table(self.table):
-            self._database.insert(self.table, self._columns, [], self.key, self.add)
+    def _pack(self) -> int:
+        """Returns the size in bytes."""
+        self._packed.append(pack(self._values))
+        self._values = []
+        return len(self._packed[-1])
 
-    def _commit_once(self, transaction: Transaction, columns: tuple[str, ...], rows: Rows) -> list[tuple[Any, str]]:
-        database, task = self._database, (transaction.lineage, transaction.component, transaction.task)
-        ((version, incarnation, epoch),) = database.execute(_LOCK_MARKER, *task).fetchall()
-        check_version(version, f"A row of the table {MARKERS}")
-        if incarnation > transaction.incarnation:
-            raise fenced(database.name, transaction)
-        mark = f"UPDATE {MARKERS} SET incarnation = ?, epoch = ? {_WHERE_TASK}"
-        database.execute(mark, transaction.incarnation, max(epoch, transaction.epoch), *task)
-        if epoch >= transaction.epoch:
-            return []
-        if not database.has_table(self.table):
-            kinds = map(database.column_type, zip(*rows, strict=True))
-            definitions = [f"{quote(name)} {kind}" for name, kind in zip(columns, kinds, strict=True)]
-            database.create_table(self.table, definitions + [f"PRIMARY KEY ({quote(*self.key)})"] * bool(self.key))
-        return self._insert(columns, rows)
-
-    def _insert(self, columns: tuple[str, ...], rows: Rows) -> list[tuple[Any, str]]:
-        """Returns the rows that the table refuses, each with the reason. They are found by halving."""
-        database, refused = self._database, []
-        database.execute("SAVEPOINT part")
-        try:
-            database.insert(self.table, columns, rows, self.key, self.add)
-        except database.row_errors as error:
-            database.execute("ROLLBACK TO part")
-            if half := len(rows) // 2:
-                refused = self._insert(columns, rows[:half]) + self._insert(columns, rows[half:])
-            else:
-                refused = [self._refusal(dict(zip(columns, rows[0], strict=True)), error)]
-        database.execute("RELEASE part")
-        return refused
-
-    def _refusal(self, row: dict[str, Any], error: Exception) -> tuple[Any, str]:
-        reason = f"The table {self.table!r} refused the row {row!r:.300}: {str(error).splitlines()[0]}"
-        if self.on_error != "skip":
-            raise WaterspoutError(
-                f"{reason}\nNone of its checkpoint's rows were written, and a named run keeps them. "
-                "Change the table, or set the sink's on_error = 'skip' to dead-letter such rows."
-            ) from None
-        return row, reason
+    def _merge(self, tup: Tuple) -> None:
+        by_key, row = self._by_key, [*tup]
+        key = tuple([row[index] for index in self._key_at])
+        if None in row and any(row[index] is None for index in self._key_at + self._add_at):
+            self.dead_letter(tup, f"One of {', '.join(self.key + self.add)} is null.")
+            return
+        earlier = by_key.get(key)
+        for index in self._add_at:
+            # Starting from 0 refuses text, which `+` would join.
+            row[index] = (earlier[index] if earlier else 0) + row[index]
+        by_key[key] = row
+        if not earlier and len(by_key) % _ROWS_PER_SAMPLE == 0:
+            self._allowance.spend(_ROWS_PER_SAMPLE * (len(pack(row)) + len(row) * _UNPACKED_VALUE_BYTES))
 
 
 class SqlLookup(Lookup):

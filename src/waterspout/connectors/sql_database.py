@@ -1,8 +1,7 @@
 """What the SQL bolts need of a database, and SQLite's way of doing it."""
 
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from logging import Logger
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -12,7 +11,15 @@ from waterspout.connectors.fields import to_bytes
 from waterspout.connectors.service import Outage
 
 T = TypeVar("T")
-Rows: TypeAlias = Sequence[Sequence[Any]]
+Values: TypeAlias = list[Any]
+"""Those of some rows, end to end. An object for each row would cost more than writing it."""
+
+_STATEMENT_VALUES = 900
+"""SQLite takes many rows in one statement at twice the speed."""
+
+
+def in_groups(values: Values, size: int) -> Iterable[tuple[Any, ...]]:
+    return zip(*[iter(values)] * size, strict=True)
 
 
 def quote(*names: str) -> str:
@@ -86,18 +93,20 @@ class Database:
     def has_table(self, table: str) -> bool:
         raise NotImplementedError
 
-    def column_type(self, values: Sequence[Any]) -> str:
+    def column_types(self, width: int, pieces: Iterable[Values]) -> list[str]:
         raise NotImplementedError
 
-    def insert(self, table: str, columns: Sequence[str], rows: Rows, key: Sequence[str], add: Sequence[str]) -> None:
+    def insert(
+        self, table: str, columns: Sequence[str], pieces: Iterable[Values], key: Sequence[str], add: Sequence[str]
+    ) -> None:
         """With a `key`, a row replaces the one that has its key, except that the columns in `add` are summed."""
         raise NotImplementedError
 
-    def _storable(self, rows: Rows) -> Rows:
+    def _storable(self, values: Values) -> Values:
         native = self.native_types
-        if native.issuperset(map(type, chain.from_iterable(rows))):
-            return rows
-        return [[value if type(value) in native else self._convert(value) for value in row] for row in rows]
+        if native.issuperset(map(type, values)):
+            return values
+        return [value if type(value) in native else self._convert(value) for value in values]
 
     def _convert(self, value: Any) -> Any:
         if type(value).__module__ == "numpy" and type(plain := value.tolist()) in self.native_types:
@@ -128,14 +137,23 @@ class Sqlite(Database):
     def has_table(self, table: str) -> bool:
         return bool(self.execute("SELECT 1 FROM pragma_table_info(?)", table.rpartition(".")[2]).fetchall())
 
-    def column_type(self, values: Sequence[Any]) -> str:
+    def column_types(self, width: int, pieces: Iterable[Values]) -> list[str]:
         # A column without a type keeps each value as it is, where INTEGER would turn a later "007" into 7.
-        return ""
+        return [""] * width
 
-    def insert(self, table: str, columns: Sequence[str], rows: Rows, key: Sequence[str], add: Sequence[str]) -> None:
-        marks = ", ".join("?" * len(columns))
-        statement = f"INSERT INTO {quote_table(table)} AS old ({quote(*columns)}) VALUES ({marks}) "
-        self._connection.executemany(statement + on_conflict(columns, key, add), self._storable(rows))
+    def insert(
+        self, table: str, columns: Sequence[str], pieces: Iterable[Values], key: Sequence[str], add: Sequence[str]
+    ) -> None:
+        width = len(columns)
+        many = max(1, _STATEMENT_VALUES // width)
+        into, row = f"INSERT INTO {quote_table(table)} AS old ({quote(*columns)})", f"({', '.join('?' * width)})"
+        for_one, for_many = (
+            f"{into} VALUES {', '.join([row] * n)} {on_conflict(columns, key, add)}" for n in (1, many)
+        )
+        for values in map(self._storable, pieces):
+            rest = len(values) - len(values) % (many * width)
+            self._connection.executemany(for_many, in_groups(values[:rest], many * width))
+            self._connection.executemany(for_one, in_groups(values[rest:], width))
 
     def _connect(self, writes: bool) -> Any:
         options = {"timeout": self._outage.request_seconds, **self._options, "isolation_level": None, "uri": True}

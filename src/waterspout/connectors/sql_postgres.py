@@ -1,14 +1,14 @@
 """PostgreSQL for the SQL bolts. Rows arrive by COPY."""
 
-from collections.abc import Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from waterspout import TopologyError, WaterspoutError
 from waterspout.connectors.service import extra, without_login
-from waterspout.connectors.sql_database import Database, Rows, on_conflict, quote, quote_table
+from waterspout.connectors.sql_database import Database, Values, in_groups, on_conflict, quote, quote_table
 
 with extra("postgres"):
     import psycopg
@@ -28,7 +28,7 @@ _NATIVE_TYPES = {
     timedelta: "interval",
     UUID: "uuid",
 }
-_COLUMN_TYPES = {dict: "jsonb", list: "jsonb", tuple: "jsonb", **_NATIVE_TYPES}
+_COLUMN_TYPES = {tzinfo: "timestamptz", dict: "jsonb", list: "jsonb", tuple: "jsonb", **_NATIVE_TYPES}
 _PASSING_ERRORS = (
     psycopg.OperationalError,
     psycopg.errors.IdleInTransactionSessionTimeout,
@@ -68,28 +68,33 @@ class Postgres(Database):
         self.execute("SELECT pg_advisory_xact_lock(?)", _SCHEMA_LOCK)
         super().create_table(table, definitions)
 
-    def column_type(self, values: Sequence[Any]) -> str:
-        found = {type(value.tolist() if type(value).__module__ == "numpy" else value) for value in values}
-        if datetime in found and any(getattr(value, "tzinfo", None) for value in values):
-            return "timestamptz"
-        return next((name for kind, name in _COLUMN_TYPES.items() if kind in found), "text")
+    def column_types(self, width: int, pieces: Iterable[Values]) -> list[str]:
+        found: list[set[type]] = [set() for _ in range(width)]
+        for values in pieces:
+            for index, kinds in enumerate(found):
+                kinds |= _kinds(values[index::width])
+        return [next((name for kind, name in _COLUMN_TYPES.items() if kind in kinds), "text") for kinds in found]
 
-    def insert(self, table: str, columns: Sequence[str], rows: Rows, key: Sequence[str], add: Sequence[str]) -> None:
+    def insert(
+        self, table: str, columns: Sequence[str], pieces: Iterable[Values], key: Sequence[str], add: Sequence[str]
+    ) -> None:
         target, listed = quote_table(table), quote(*columns)
         if not key:
-            self._copy(f"{target} ({listed})", rows)
+            self._copy(f"{target} ({listed})", len(columns), pieces)
             return
         self.execute(f"CREATE TEMP TABLE waterspout_rows AS SELECT {listed} FROM {target} WITH NO DATA")
-        self._copy("waterspout_rows", rows)
+        self._copy("waterspout_rows", len(columns), pieces)
         # Tasks that lock their rows in one order can't deadlock.
         ordered = f"SELECT * FROM waterspout_rows ORDER BY {quote(*key)}"
         self.execute(f"INSERT INTO {target} AS old ({listed}) {ordered} {on_conflict(columns, key, add)}")
         self.execute("DROP TABLE waterspout_rows")
 
-    def _copy(self, target: str, rows: Rows) -> None:
+    def _copy(self, target: str, width: int, pieces: Iterable[Values]) -> None:
         with self._connection.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
-            for row in self._storable(rows):
-                copy.write_row(row)
+            write_row = copy.write_row
+            for values in map(self._storable, pieces):
+                for row in in_groups(values, width):
+                    write_row(row)
 
     def _connect(self, writes: bool) -> Any:
         seconds = round(self._outage.request_seconds)
@@ -114,3 +119,13 @@ class Postgres(Database):
 
     def _may_pass(self, error: Exception) -> bool:
         return isinstance(error, _PASSING_ERRORS)
+
+
+def _kinds(column: Values) -> set[type]:
+    """The types of the values, and `tzinfo` for a datetime that has a zone."""
+    kinds = set(map(type, column))
+    if any(kind.__module__ == "numpy" for kind in kinds):
+        kinds = {type(value.tolist() if type(value).__module__ == "numpy" else value) for value in column}
+    if datetime in kinds and any(getattr(value, "tzinfo", None) for value in column):
+        kinds.add(tzinfo)
+    return kinds

@@ -43,7 +43,7 @@ class Alarms(Generic[T]):
 
     def rung(self) -> list[T]:
         """The labels of those that have rung since the last call, or may have."""
-        labels = []
+        labels: list[T] = []
         with suppress(BlockingIOError):
             while self._labels:
                 events, offset = os.read(self._descriptor, 2**16), 0
