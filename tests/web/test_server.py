@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support import wait_for, worker_pids
 from tests.web.support import APP, SLOW_BOLT, Link, links_of
 from waterspout import WaterspoutError
+from waterspout.control.home import RunFolder, write_record
 from waterspout.web.address import PublicUrl, listen
 from waterspout.web.serving import serving_dashboard, serving_ui
 from waterspout.web.tokens import Tokens
@@ -140,6 +141,19 @@ def test_a_frozen_topology_does_not_spoil_the_scrape(cli, monkeypatch):
     assert 'waterspout_status{status="active",topology="own"}' in metrics
     assert "waterspout_component" not in metrics
     assert [one["name"] for one in listed] == ["own"]
+
+
+def test_a_silent_cluster_does_not_hide_the_other_runs(monkeypatch):
+    monkeypatch.setattr("waterspout.web.topologies._PATIENCE_SECONDS", 1)
+    for name in ("remote", "stopped"):
+        with RunFolder(name).held():
+            pass
+    folder, tokens = RunFolder("remote"), Tokens.drawn()
+    # It accepts connections and never greets, as the kernel does for a frozen coordinator.
+    with socket.create_server(("127.0.0.1", 0)) as silent, serving_ui(tokens, port=0) as address:
+        write_record(folder.cluster, {"address": silent.getsockname(), "secret": "00", "tls": {}})
+        listed = Link(address.link(tokens.reader)).ask("api/topologies").json
+    assert [(one["name"], one["status"]) for one in listed] == [("remote", "recovering"), ("stopped", "failed")]
 
 
 def test_the_command_binds_loopback_keeps_its_tokens_and_ends_quietly(cli, home):

@@ -4,9 +4,12 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from waterspout.runtime.checkpoints import DeadLetters
 from waterspout.runtime.storage import Storage, unwritable
+
+if TYPE_CHECKING:
+    from waterspout.runtime.checkpoints import DeadLetters
 
 
 class DeadLetterFile:
@@ -88,7 +91,7 @@ class DeadLetterObjects:
 class ScreenedDeadLetters:
     """Lines pass through `screen` before they are stored. It may change them, or not return."""
 
-    def __init__(self, letters: DeadLetters, screen: Callable[[Sequence[bytes]], Sequence[bytes]]) -> None:
+    def __init__(self, letters: "DeadLetters", screen: Callable[[Sequence[bytes]], Sequence[bytes]]) -> None:
         self._letters = letters
         self._screen = screen
 

@@ -28,7 +28,7 @@ class NoSuchRun(WaterspoutError):
 
 def runs() -> list[dict[str, Any]]:
     """A summary of each named run, as `waterspout list --json` shows it."""
-    return [_summary(RunFolder(name)) for name in run_names()]
+    return [summary(name) for name in run_names()]
 
 
 def submit(
@@ -243,10 +243,10 @@ class _Stopped(WaterspoutError):
     """The request needs a topology that runs."""
 
 
-def _summary(folder: RunFolder) -> dict[str, Any]:
-    status = site_of(folder).known_status()
+def summary(name: str) -> dict[str, Any]:
+    status = site_of(RunFolder(name)).known_status()
     return {
-        "name": folder.name,
+        "name": name,
         **{key: status[key] for key in ("topology", "status", "error", "started_at", "restarts")},
         "workers": len(status["workers"]),
         "nodes": sorted({worker["node"] for worker in status["workers"]}),

@@ -11,7 +11,9 @@ from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from waterspout.control import Run, home_folder, runs
+from waterspout.control import Run, home_folder
+from waterspout.control.handle import summary
+from waterspout.control.home import run_names
 from waterspout.traffic.results import database_in
 from waterspout.web.answers import action, contents, figures, is_operator, query
 
@@ -19,6 +21,7 @@ _SUMMARY = ("name", "status", "started_at", "restarts", "dead_letters", "checkpo
 _NO_FIGURES: dict[str, Any] = {"workers": [], "components": []} | dict.fromkeys(
     ["bottleneck", "checkpoint", "dead_letters"]
 )
+_SILENT = {"status": "recovering", "started_at": None, "restarts": None}
 _ASKED_AT_ONCE = 16
 _PATIENCE_SECONDS = 5
 """Half of what Prometheus allows a scrape by default."""
@@ -59,16 +62,17 @@ class _Rebalance(_Kill):
 
 
 def statuses() -> list[dict[str, Any]]:
-    """Of every run. One that is frozen, or has just been forgotten, is given as listed and doesn't hide the others."""
-    listed = runs()
+    """Of every run. One that is frozen or cut off is given as far as it is known, and doesn't hide the others."""
+    known = {name: {"name": name} | _SILENT | _NO_FIGURES for name in run_names()}
+
+    def learn(name: str) -> None:
+        known[name] = summary(name) | _NO_FIGURES
+        known[name] = Run(name).status()
+
     pool = ThreadPoolExecutor(_ASKED_AT_ONCE)
-    asked = [pool.submit(lambda name: Run(name).status(), one["name"]) for one in listed]
-    wait(asked, _PATIENCE_SECONDS)
-    pool.shutdown(wait=False)
-    return [
-        answer.result() if answer.done() and not answer.exception() else one | _NO_FIGURES
-        for one, answer in zip(listed, asked, strict=True)
-    ]
+    wait([pool.submit(learn, name) for name in known], _PATIENCE_SECONDS)
+    pool.shutdown(wait=False, cancel_futures=True)
+    return list(known.values())
 
 
 def traffic_database(request: Request) -> Path:
