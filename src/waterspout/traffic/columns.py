@@ -4,7 +4,9 @@ Rows are grouped by sorting one 64-bit key in NumPy, which is several times as f
 Text is slower by far, so it is looked at `per_distinct` value, and only the odd rows are `patched` with care.
 """
 
+import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +18,7 @@ Columns: TypeAlias = dict[str, Column]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _LONG_RUN_ROWS = 8
+_NULL = pl.Series([None], dtype=pl.String)
 
 
 def as_columns(frame: pl.DataFrame) -> Columns:
@@ -185,11 +188,18 @@ def distinct(keys: Column) -> tuple[Column, Column]:
 def per_distinct(values: pl.Series, work: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
     """What `work` makes of each value, having shown it each one once. A 64-bit hash tells them apart."""
     firsts, places = distinct(values.hash().to_numpy())
-    return work(values.gather(firsts))[pl.Series(places.astype(np.uint32))]
+    return work(values.gather(firsts))[places]
+
+
+def holding(texts: pl.Series, character_class: str) -> pl.Series:
+    """`str.contains` for a class of characters such as "[^0-9]", in a third of the time if no text has any."""
+    if texts.str.join("").item().encode().translate(None, _bytes_outside(character_class)):
+        return texts.str.contains(character_class)
+    return pl.Series(np.zeros(len(texts), bool))
 
 
 def nulls(count: int) -> pl.Series:
-    return pl.Series(dtype=pl.String).clear(count)
+    return _NULL.new_from_index(0, count)
 
 
 def where(mask: pl.Series | Column, values: pl.Series, otherwise: str | None = None) -> pl.Series:
@@ -211,6 +221,11 @@ def patched(frame: pl.DataFrame, odd: pl.Series | Column, redo: Callable[[Column
     if len(rows) == frame.height:
         return fixed
     return pl.DataFrame([column.clone().scatter(rows, fixed[column.name]) for column in frame])
+
+
+@cache
+def _bytes_outside(character_class: str) -> bytes:
+    return re.sub(character_class.encode(), b"", bytes(range(256)))
 
 
 def _concatenated(columns: Sequence[Column]) -> Column:

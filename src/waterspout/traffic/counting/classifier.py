@@ -17,6 +17,7 @@ from waterspout.traffic.columns import (
     concat,
     constant,
     distinct,
+    holding,
     length,
     patched,
     per_distinct,
@@ -211,8 +212,7 @@ def _holds(test: pl.Series) -> Column:
 def _paths(targets: pl.Series) -> pl.Series:
     """One spelling for each page, so that /caf%C3%A9, /caf%c3%a9 and /café count together."""
     paths = targets.str.splitn("?", 2).struct[0].alias("path")
-    # Looking for the two signs first is three times as fast as the whole pattern.
-    return patched(paths.to_frame(), paths.str.contains("[%;]"), lambda rows: _respelled(paths.gather(rows)))["path"]
+    return patched(paths.to_frame(), holding(paths, "[%;]"), lambda rows: _respelled(paths.gather(rows)))["path"]
 
 
 def _respelled(paths: pl.Series) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from waterspout.traffic.columns import patched, where
+from waterspout.traffic.columns import Column, holding, patched, where
 from waterspout.traffic.formats.layouts import Layout
 from waterspout.traffic.formats.roles import Roles, plain
 
@@ -16,6 +16,8 @@ UNREADABLE = -1
 
 _NO_VISITOR = ["", "-", "null", "NULL", "\\N"]
 _SPACES = " \t\xa0\u200b\ufeff"
+_GET = pl.Series(["GET"])
+_METHODS = ["GET", "POST", "HEAD", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _REQUEST = r"^(?:(?P<method>[A-Z][A-Z_-]*) +)?(?P<target>(?:/|\*|[^ ]+[.:][^ ]).*?|/|\*)(?: +HTTP/[0-9.]+)? *$"
 _URL = r"^[A-Za-z][A-Za-z0-9+]*://(?P<site>[^/?#]*)(?P<target>.*)$"
 _ADDRESS = r"^(?:::ffff:)?([0-9.]+)(?::[0-9]+)?$|^\[(?:::ffff:)?([^\]]*)\](?::[0-9]+)?$|^([^:]*):[0-9]+$"
@@ -80,11 +82,20 @@ def _with_target(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _requests(requests: pl.Series) -> list[pl.Series]:
+    """Method and target. Most are a GET, whose target is at known distances from both ends."""
+    targets = requests.str.slice(len("GET ")).str.head(-len(" HTTP/1.1"))
+    is_plain = requests.str.starts_with("GET /") & (requests.str.slice(-len(" HTTP/1.1"), len(" HTTP/")) == " HTTP/")
+    plain = pl.DataFrame({"method": _GET.new_from_index(0, len(requests)), "target": targets})
+    odd = ~(is_plain & ~targets.str.ends_with(" ")).fill_null(False)
+    return patched(plain, odd, lambda rows: _split_requests(requests.gather(rows))).get_columns()
+
+
+def _split_requests(requests: pl.Series) -> pl.DataFrame:
     parts = requests.str.splitn(" ", 3).struct.rename_fields(["method", "target", "protocol"]).struct.unnest()
     method, protocol = pl.col("method"), pl.col("protocol")
-    is_usual = ((method == "GET") | (method == "POST")) & protocol.str.starts_with("HTTP/") & (pl.col("target") != "")
+    is_usual = method.is_in(_METHODS) & protocol.str.starts_with("HTTP/") & (pl.col("target") != "")
     odd = parts.select(~is_usual.fill_null(False) & method.is_not_null()).to_series()
-    return patched(parts.drop("protocol"), odd, lambda rows: _odd_requests(requests.gather(rows))).get_columns()
+    return patched(parts.drop("protocol"), odd, lambda rows: _odd_requests(requests.gather(rows)))
 
 
 def _odd_requests(requests: pl.Series) -> pl.DataFrame:
@@ -124,16 +135,16 @@ def _addresses(texts: pl.Series) -> pl.Series:
         return leftmost.select(client=bare)
 
     frame = texts.to_frame("client")
-    return patched(frame, texts.str.contains("[^0-9.]"), lambda rows: tidy(texts.gather(rows)))["client"]
+    return patched(frame, holding(texts, "[^0-9.]"), lambda rows: tidy(texts.gather(rows)))["client"]
 
 
 def _visitors(texts: pl.Series) -> pl.Series:
-    frame, text = texts.to_frame("visitor"), pl.col("visitor")
-    is_odd = (text.str.len_bytes() < 5) | (text < "!") | (text > "~") | text.str.ends_with(" ")
-    bare = text.str.strip_chars(_SPACES)
-    tidy = pl.when(~bare.is_in(_NO_VISITOR)).then(bare)
-    odd = frame.select(is_odd | text.str.ends_with("\xa0")).to_series()
-    return patched(frame, odd, lambda rows: frame[rows].select(tidy))["visitor"]
+    def tidy(rows: Column) -> pl.DataFrame:
+        bare = texts.gather(rows).str.strip_chars(_SPACES)
+        return where(~bare.is_in(_NO_VISITOR).fill_null(True), bare).to_frame("visitor")
+
+    odd = (texts.str.len_bytes() <= max(map(len, _NO_VISITOR))) | holding(texts, "[^!-~]")
+    return patched(texts.to_frame("visitor"), odd, tidy).to_series()
 
 
 def read_statuses(texts: pl.Series) -> pl.Series:

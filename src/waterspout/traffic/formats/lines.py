@@ -54,8 +54,11 @@ class Lines:
         whole = pl.lit(as_binary(self._bytes.reshape(1, -1)))
         return pl.select(whole.bin.slice(pl.Series(starts), pl.Series(stops - starts)).cast(pl.String)).to_series()
 
+    def bytes_at(self, positions: Column) -> Column:
+        return self._bytes.take(positions, mode="clip")
+
     def starting_with(self, character: str) -> Column:
-        found: Column = self._bytes[self.starts] == ord(character)
+        found: Column = self.bytes_at(self.starts) == ord(character)
         return found
 
     def holding(self, character: str) -> Column:

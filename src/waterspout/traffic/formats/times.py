@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from waterspout.traffic.columns import nulls, patched, per_distinct, where
+from waterspout.traffic.columns import Column, nulls, patched, per_distinct, run_starts, spread, where
 from waterspout.traffic.formats.lines import LineError, as_binary
 from waterspout.traffic.formats.spellings import (
     COMPACT,
@@ -34,6 +34,7 @@ ANY_ORDER = "any"
 """A date order that accepts whatever can be read in one way only."""
 
 _LONGEST_BYTES = 80
+_WORD_BYTES = 8
 _PROBE_ROWS = 1000
 _NO_SECONDS = r"^([^:]*[ T][0-9]{1,2}:[0-5][0-9])([^:0-9].*)?$"
 _IN_PLACE = re.compile(rb":[0-5][0-9]:[0-5][0-9](?:[.,][0-9]+)?(?:[^:0-9]|$)")
@@ -65,11 +66,12 @@ class Clock:
 
     def read(self, texts: pl.Series) -> pl.DataFrame:
         """`time` and `offset` as in `HIT_FIELDS`. `time` is null where the text is no time."""
-        split = _split_in_place(texts)
-        split = patched(split, split["hour"].is_null() & texts.is_not_null(), lambda rows: _split(texts.gather(rows)))
+        runs, hours, within = _split_in_place(texts)
+        split = pl.DataFrame({"hour": hours, "within": np.zeros(len(runs), np.int64)})
+        split = patched(split, hours.is_null(), lambda odd: _split(texts.gather(runs[odd])))
 
         def first_of(hour: str) -> tuple[int, str]:
-            row = split["hour"].index_of(hour) or 0
+            row = int(runs[split["hour"].index_of(hour) or 0])
             return row, texts[row]
 
         def read_hours(hours: pl.Series) -> pl.DataFrame:
@@ -77,7 +79,10 @@ class Clock:
             return pl.DataFrame({"time": times, "offset": offsets}, _SCHEMA)
 
         times, offsets = per_distinct(split["hour"], read_hours)
-        return self._in_zone(times + split["within"], offsets)
+        run_of_row = pl.Series(spread(np.arange(len(runs), dtype=np.uint32), runs, len(texts)))
+        return self._in_zone(
+            (times + split["within"]).gather(run_of_row) + pl.Series(within), offsets.gather(run_of_row)
+        )
 
     def _read_hour(self, hour: str | None, first_of: Callable[[str], tuple[int, str]]) -> tuple[int | None, int | None]:
         if hour is None or len(hour) >= _LONGEST_BYTES:
@@ -111,16 +116,18 @@ class Clock:
         return pl.select(time=pl.coalesce(instants + offsets, times), offset=offsets.fill_null(0))
 
 
-def _split_in_place(texts: pl.Series) -> pl.DataFrame:
-    """As `_split`, for the times that have their minutes and seconds where a sample has. Others get no `hour`."""
+def _split_in_place(texts: pl.Series) -> tuple[Column, pl.Series, Column]:
+    """Where each run of times in one hour begins, each run's time on the hour, and each row's seconds since then.
+
+    A time whose minutes and seconds aren't where a sample has them is a run of its own, with no hour.
+    """
     sample = texts[len(texts) // 2] or texts.first(ignore_nulls=True) or ""
-    width = len(sample.encode())
-    if width >= _LONGEST_BYTES or not (found := _IN_PLACE.search(sample.encode())):
-        return pl.DataFrame({"hour": nulls(len(texts)), "within": np.zeros(len(texts), np.int64)})
-    fits = (texts.str.len_bytes() == width).fill_null(False).to_numpy(writable=True)
-    even = where(fits, texts, otherwise=sample)
-    matrix = even.cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, width)).to_numpy(writable=True)
-    within = np.zeros(len(texts), np.int16)
+    width, within = len(sample.encode()), np.zeros(len(texts), np.int16)
+    if not (_WORD_BYTES <= width < _LONGEST_BYTES and (found := _IN_PLACE.search(sample.encode()))):
+        return np.arange(len(texts)), nulls(len(texts)), within
+    fits = texts.str.len_bytes().to_numpy() == width
+    even = where(fits, texts, otherwise=sample).cast(pl.Binary)
+    matrix = even.bin.reinterpret(dtype=pl.Array(pl.UInt8, width)).to_numpy(writable=True)
     for place, byte in enumerate(found[0]):
         column = matrix[:, found.start() + place]
         if chr(byte).isdigit():
@@ -131,7 +138,10 @@ def _split_in_place(texts: pl.Series) -> pl.DataFrame:
             column[:] = ord("0")
         else:
             fits &= column == byte
-    return pl.DataFrame({"hour": where(fits, as_binary(matrix)).cast(pl.String), "within": within.astype(np.int64)})
+    word_starts = {*range(0, width - _WORD_BYTES, _WORD_BYTES), width - _WORD_BYTES}
+    words = [matrix[:, at : at + _WORD_BYTES].view(np.uint64)[:, 0] for at in word_starts]
+    runs = run_starts(*words) if fits.all() else run_starts(*words, np.where(fits, -1, np.arange(len(texts))))
+    return runs, where(fits[runs], as_binary(matrix.take(runs, axis=0))).cast(pl.String), within * fits
 
 
 def _split(texts: pl.Series) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from datetime import date, timedelta
-from itertools import groupby
+from itertools import groupby, repeat
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -193,7 +193,7 @@ def _range(since: date | None = None, until: date | None = None, site: str | Non
 def _rows(sql: sqlite3.Connection, query: str, values: Row | None = None) -> list[Row]:
     cursor = sql.execute(query, values or {})
     names = [column[0] for column in cursor.description]
-    return [dict(zip(names, row, strict=True)) for row in cursor]
+    return list(map(dict, map(zip, repeat(names), cursor)))
 
 
 def _month(day: Row) -> str:

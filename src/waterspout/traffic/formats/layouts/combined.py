@@ -14,7 +14,7 @@ import re
 import numpy as np
 import polars as pl
 
-from waterspout.traffic.columns import Column, nulls, patched, per_distinct, where
+from waterspout.traffic.columns import Column, holding, nulls, patched, per_distinct, where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.layouts import WHOLE, Layout
 from waterspout.traffic.formats.lines import Lines
@@ -27,7 +27,7 @@ SIGNATURE = re.compile(r'[^"]{1,999} (?:"" )?\[[^\]"]{1,40}\] "(?:[^"\\]|\\.)*" 
 
 _PIECES = ("head", "request", "result", "referrer", "gap", "agent")
 # Nearly every head is an address, no user, and a time of one length.
-_PLAIN_WHO, _TIME_CHARACTERS = r"^[^ ,\[\t]+ - - \[$", len("10/May/2024:12:00:01 +0000")
+_NO_USER, _TIME_CHARACTERS = " - - [", len("10/May/2024:12:00:01 +0000")
 _USUAL_RESULT = r"^ [0-9]{3} (?:[0-9]+|-) ?$"
 _SOUND_RESULT = r"^ (?:[0-9]{3}|[-0]) (?:[0-9]+|-)(?:[ \t]|$)"
 _IP = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[?(?:[0-9A-Fa-f:]*::[0-9A-Fa-f:.]*|(?:[0-9A-Fa-f]+:){7}[0-9A-Fa-f]+)\]?)"
@@ -73,8 +73,9 @@ def _fields(lines: Lines, *, every_column: bool) -> dict[str, pl.Series]:
         # Apache writes an empty user name as two quotes.
         lines = lines.mended(doubled, lambda line: line.replace(b' "" [', b" - ["))
         pieces, quotes = _pieces(lines)
-    is_sound, is_followed = _judged(pieces["result"])
-    has_agent = is_followed & (quotes[5] < lines.ends) & (pieces["gap"] == " ").to_numpy()
+    is_sound, is_bare = _judged(pieces["result"])
+    is_spaced = (lines.bytes_at(quotes[2] - 1) == ord(" ")) & (pieces["gap"] == " ").to_numpy()
+    has_agent = is_bare & is_spaced & (quotes[5] < lines.ends)
     has_extras = np.where(has_agent, quotes[5] + 1, quotes[2]) < lines.ends
 
     def read_extras(rows: Column) -> pl.DataFrame:
@@ -107,26 +108,29 @@ def _pieces(lines: Lines) -> tuple[dict[str, pl.Series], list[Column]]:
 
 
 def _judged(results: pl.Series) -> list[Column]:
-    """Whether each begins with a status and a size, and whether the next quote follows at once."""
+    """Whether each begins with a status and a size, and whether it has nothing more."""
 
     def careful(rows: Column) -> pl.DataFrame:
         odd = results.gather(rows).str
-        return pl.DataFrame({"sound": odd.contains(_SOUND_RESULT), "followed": odd.contains("^ [^ ]+ [^ ]+ $")})
+        return pl.DataFrame({"sound": odd.contains(_SOUND_RESULT), "bare": odd.contains("^ [^ ]+ [^ ]+ ?$")})
 
     is_usual = results.str.contains(_USUAL_RESULT)
-    verdicts = pl.DataFrame({"sound": is_usual, "followed": is_usual & results.str.ends_with(" ")})
-    return [column.to_numpy() for column in patched(verdicts, ~is_usual, careful)]
+    verdicts = patched(pl.DataFrame({"sound": is_usual, "bare": is_usual}), ~is_usual, careful)
+    return [column.to_numpy() for column in verdicts]
 
 
 def _heads(heads: pl.Series) -> pl.DataFrame:
-    time_start = -_TIME_CHARACTERS - len("] ")
-    who = heads.str.head(time_start)
+    before_bracket = heads.str.head(-len("] "))
+    who = before_bracket.str.head(-_TIME_CHARACTERS)
+    clients = who.str.head(-len(_NO_USER))
     plain = {
-        "remote_addr": who.str.head(-len(" - - [")),
-        "time_local": heads.str.slice(time_start, _TIME_CHARACTERS),
+        "remote_addr": clients,
+        "time_local": before_bracket.str.tail(_TIME_CHARACTERS),
         "vhost": nulls(len(heads)),
     }
-    is_plain = who.str.contains(_PLAIN_WHO) & heads.str.ends_with("] ")
+    is_plain = (
+        who.str.ends_with(_NO_USER) & heads.str.ends_with("] ") & (clients != "") & ~holding(clients, r"[ ,\[\t]")
+    )
     return patched(pl.DataFrame(plain), ~is_plain, lambda rows: _odd_heads(heads.gather(rows)))
 
 
