@@ -5,6 +5,8 @@ from datetime import date
 
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.engine.parts import Collect, CollectFrames, collected
 from waterspout import Bolt, Spout, Topology
@@ -125,3 +127,37 @@ def test_return_tasks_names_the_receivers():
     run = TopologyHarness(topology)
     homes = {row[0]: [bolt.context.task] for bolt in run.instances("collect") for row in bolt.state.get("rows", ())}
     assert dict(run.emitted("ask", "answers")) == homes and len(homes) == 9
+
+
+@given(st.lists(st.tuples(st.sampled_from(["a", "b", "alone", "direct0", "direct1"]), st.booleans()), max_size=60))
+def test_every_task_sees_its_tuples_in_order_however_streams_alternate(emits):
+    class Alternate(Spout):
+        outputs = dict.fromkeys(["a", "b", "alone", "direct"], ("number",))
+        live = True
+
+        def next_tuple(self):
+            for number, (way, tracked) in enumerate(emits):
+                to = self.context.tasks_of("direct")[int(way[-1])] if way.startswith("direct") else None
+                self.emit(number, stream=way.rstrip("01"), to=to, id=number if tracked else None)
+            self.done()
+
+        def ack(self, id):
+            self.state.setdefault("acked", []).append(id)
+
+    class Keep(Bolt):
+        def execute(self, tup):
+            self.state.setdefault("seen", []).append(tup.number)
+
+    topology = Topology("alternating")
+    topology.spout("source", Alternate())
+    topology.bolt("both", Keep()).shuffle("source", stream="a").shuffle("source", stream="b")
+    topology.bolt("one", Keep()).shuffle("source", stream="a")
+    topology.bolt("alone", Keep()).shuffle("source", stream="alone")
+    topology.bolt("direct", Keep(), tasks=2).direct("source", stream="direct")
+    run = TopologyHarness(topology)
+    run.finish()
+    seen = [bolt.state.get("seen", []) for name in ("both", "one", "alone", "direct") for bolt in run.instances(name)]
+    ways = [["a", "b"], ["a"], ["alone"], ["direct0"], ["direct1"]]
+    assert seen == [[number for number, (way, _) in enumerate(emits) if way in wanted] for wanted in ways]
+    acked = run.instances("source")[0].state.get("acked", [])
+    assert sorted(acked) == [number for number, (_, tracked) in enumerate(emits) if tracked]

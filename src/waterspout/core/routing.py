@@ -96,7 +96,8 @@ class Fields(Router):
         """The task of a batch that has one key throughout, as is usual where the key is a day or a source."""
         key = self._key_of(rows[0])
         if type(key) is str and key == self._key_of(rows[-1]) and countOf(map(self._key_of, rows), key) == len(rows):
-            return self.tasks[self._choices(keys.key_hash(key))]
+            index: int = self._choices(keys.key_hash(key))
+            return self.tasks[index]
         return None
 
     def _choices(self, hashed: Any) -> Any:

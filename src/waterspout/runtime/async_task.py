@@ -12,6 +12,7 @@ from typing import Any
 
 from waterspout.core.anchors import Anchor, Ticket
 from waterspout.runtime.bolt_task import BoltTask
+from waterspout.runtime.outbox import Options
 
 _input: ContextVar[tuple[Any, Anchor | None]] = ContextVar("input", default=(None, None))
 
@@ -78,9 +79,8 @@ class AsyncBoltTask(BoltTask):
     def _current_anchor(self) -> Anchor | None:
         return _input.get()[1]
 
-    def _emit(self, *arguments: Any, **options: Any) -> Any:
-        try:
-            return super()._emit(*arguments, **options)
-        finally:
-            # The fast path of `emit` assumes that one input is executed at a time.
-            self.outbox.plain_width = -1
+    def _emit(
+        self, values: tuple[Any, ...], anchor: Any, stream: str, to: int | None, return_tasks: bool, options: Options
+    ) -> Any:
+        # The fast path of `emit` assumes that one input is executed at a time.
+        return super()._emit(values, anchor, stream, to, return_tasks, None)

@@ -113,6 +113,7 @@ class BoltExecutor(Executor[BoltTask]):
         if not is_busy or now >= self._flushed_at + _SLICE_SECONDS:
             self._flushed_at = now
             for task in self.tasks.values():
+                task.outbox.has_backlog = is_busy
                 task.outbox.flush()
         if is_busy or awaits:
             return 0

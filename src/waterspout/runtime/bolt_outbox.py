@@ -10,7 +10,7 @@ from typing import Any
 from waterspout.core import anchors as anchoring
 from waterspout.core.anchors import Anchor, Ticket
 from waterspout.core.messages import Tally
-from waterspout.runtime.outbox import Counts, Outbox
+from waterspout.runtime.outbox import Counts, Outbox, take
 
 
 class BoltOutbox(Outbox):
@@ -37,7 +37,7 @@ class BoltOutbox(Outbox):
 
     def _tally(self, counts: Counts) -> None:
         if self._acks_due:
-            counts.append((self._bolt, -1, anchoring.redeem(_take(self.acked, self._acks_due))))
+            counts.append((self._bolt, -1, anchoring.redeem(take(self.acked, self._acks_due))))
         if not (counts or self.failed or self.extended):
             return
         tallies: dict[int, Tally] = {}
@@ -50,20 +50,13 @@ class BoltOutbox(Outbox):
             for tally, part in split(roots):
                 tally.counts.append((bolt, change, part))
         by_reason = defaultdict(list)
-        for reason, anchor in _take(self.failed, len(self.failed)):
+        for reason, anchor in take(self.failed, len(self.failed)):
             by_reason[reason].append(anchor)
         for reason, failed in by_reason.items():
             for tally, part in split(anchoring.deliveries(failed)):
                 tally.failures.append((reason, part))
         if self.extended:
-            for tally, part in split(anchoring.deliveries(_take(self.extended, len(self.extended)))):
+            for tally, part in split(anchoring.deliveries(take(self.extended, len(self.extended)))):
                 tally.extended.append(part)
         for task, tally in tallies.items():
             self._host.send(self._executor, self._placement.seat_of[task].executor, tally)
-
-
-def _take(items: list[Any], count: int) -> list[Any]:
-    """Removes the first items of a list that another thread may be appending to."""
-    taken = items[:count]
-    del items[:count]
-    return taken

@@ -278,6 +278,8 @@ class BoltTask(Task[Bolt, BoltOutbox]):
 
         def emit_any(
             values: tuple[Any, ...],
+            options: dict[str, Any],
+            /,
             *,
             stream: str = DEFAULT_STREAM,
             anchors: Iterable[Any] | None = None,
@@ -285,15 +287,12 @@ class BoltTask(Task[Bolt, BoltOutbox]):
             return_tasks: bool = False,
         ) -> Any:
             if anchors is None:
-                return self._emit(values, self._current_anchor(), stream, to, return_tasks)
-            try:
-                return self._emit(values, self._anchor_to(anchors), stream, to, return_tasks)
-            finally:
-                outbox.plain_width = -1
+                return self._emit(values, self._current_anchor(), stream, to, return_tasks, options)
+            return self._emit(values, self._anchor_to(anchors), stream, to, return_tasks, None)
 
         def emit(*values: Any, **options: Any) -> Any:
-            if options or len(values) != outbox.plain_width:
-                return emit_any(values, **options)
+            if len(values) != outbox.plain_width or options != outbox.plain_options:
+                return emit_any(values, options, **options)
             if outbox.tracked:
                 row_anchors.append(outbox.anchor)
             rows.append(values)

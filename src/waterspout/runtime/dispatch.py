@@ -1,6 +1,7 @@
 """Turns what a task emitted into parcels: routes it to every subscriber, and works out event time."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +23,7 @@ from waterspout.runtime.stats import TaskStats
 
 
 class Run(NamedTuple):
-    """Emits in a row to one stream and target."""
+    """Emits to one stream and target."""
 
     stream: str
     to: int | None
@@ -55,6 +56,11 @@ class Dispatcher:
         self._told_times: dict[int, float] = {}
         for bolt, edge in placement.plan.subscribers(source.name):
             self.routes[edge.stream].append(self._route(program, bolt.name, edge))
+        subscribers = Counter(route.bolt for routes in self.routes.values() for route in routes)
+        self.entangled_streams = {
+            stream for stream, routes in self.routes.items() if any(subscribers[route.bolt] > 1 for route in routes)
+        }
+        """Those whose subscribers read another of this task's streams too, and so see the order between them."""
 
     def direct_tasks(self, stream: str) -> set[int]:
         routes = self.routes[stream]
@@ -75,7 +81,6 @@ class Dispatcher:
     def pack(self, runs: list[Run]) -> dict[int, Parcel]:
         """A parcel for each executor that gets tuples or a new watermark."""
         parcels: dict[int, Parcel] = {}
-        latest: dict[int, Batch] = {}
         stats = self._stats
         for run in runs:
             stats.emitted += len(run.data)
@@ -89,8 +94,7 @@ class Dispatcher:
                     parcel = parcels.get(executor) or parcels.setdefault(executor, Parcel(self.task, [], 0, 0))
                     parcel.rows += rows
                     parcel.size_bytes += rows * self.bytes_per_row if type(batch.data) is list else _size(batch.data)
-                    if len(runs) == 1 or not _join_latest(latest, batch):
-                        parcel.batches.append(batch)
+                    parcel.batches.append(batch)
                     stats.transferred += rows
                     stats.edges[run.stream, route.bolt] = stats.edges.get((run.stream, route.bolt), 0) + rows
         if self._times:
@@ -157,23 +161,6 @@ def _split(router: Router, stream: str, data: Any, anchors: list[Anchor] | None)
         return (Batch(task, stream, part) for task, part in split(data))
     parts = zip(split(data), split(anchors), strict=True)
     return (Batch(task, stream, part, part_anchors) for (task, part), (_, part_anchors) in parts)
-
-
-def _join_latest(latest: dict[int, Batch], batch: Batch) -> bool:
-    """Appends rows to their task's latest batch if they fit there, so that alternating streams still make batches."""
-    last = latest.pop(batch.task, None)
-    if type(batch.data) is not list:
-        return False
-    if last is not None and last.stream == batch.stream and (last.anchors is None) == (batch.anchors is None):
-        last.data += batch.data
-        if last.anchors is not None:
-            last.anchors += batch.anchors or ()
-        latest[batch.task] = last
-        return True
-    # Other subscribers may hold the same lists.
-    batch.data, batch.anchors = list(batch.data), batch.anchors and list(batch.anchors)
-    latest[batch.task] = batch
-    return False
 
 
 def _size(frame: Any) -> int:

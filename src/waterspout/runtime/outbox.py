@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from waterspout.core.anchors import Anchor, deliveries
+from waterspout.core.anchors import deliveries
 from waterspout.core.messages import Parcel
 from waterspout.core.placement import Placement
 from waterspout.runtime import pickling
@@ -20,11 +20,14 @@ from waterspout.runtime.gate import Gate
 from waterspout.runtime.host import Host
 
 Counts: TypeAlias = "list[tuple[str, int, array[int]]]"
+Options: TypeAlias = dict[str, Any] | None
+"""The keywords of an emit."""
 
-_MOST_ROWS = 8192
 _LEAST_LINGER_SECONDS = 0.001
-_MOST_LINGER_SECONDS = 0.008
 _BUSY_ROWS = 256
+# Each receiver pays for its part of a batch, so with many of them batches may be larger and older.
+_ROWS_PER_RECEIVER, _LINGER_SECONDS_PER_RECEIVER = 400, 0.0004
+_LEAST_RECEIVERS, _MOST_RECEIVERS = 20, 128
 
 
 class Outbox:
@@ -42,7 +45,10 @@ class Outbox:
         """One for each row while `tracked`: a bolt's anchors, or a spout's ids."""
         self.tracked = False
         self.plain_width = -1
-        """The number of values of an emit that needs no checks, or -1 if the next one does."""
+        self.plain_options: dict[str, Any] = {}
+        """An emit with this many values and these keywords is like the one before, and needs no checks."""
+        self.has_backlog = False
+        """The executor has input waiting, so that latency is no reason to send small batches."""
         self.limit = 1
         """`emit` calls `spill` at this many rows."""
         self.lock = threading.RLock()
@@ -55,20 +61,31 @@ class Outbox:
         self._stream = ""
         self._to: int | None = None
         self._sealed: list[Run] = []
+        self._lanes: dict[tuple[str, int | None] | None, Run] = {}
         self._sealed_rows = 0
-        self._batch_rows = min(_MOST_ROWS, gate.batch_rows())
+        receivers = len(placement.receivers(placement.seats[executor].component))
+        receivers = min(max(receivers, _LEAST_RECEIVERS), _MOST_RECEIVERS)
+        self._most_rows = receivers * _ROWS_PER_RECEIVER
+        self._most_linger_seconds = receivers * _LINGER_SECONDS_PER_RECEIVER
+        self._batch_rows = min(self._most_rows, gate.batch_rows())
         self._linger_seconds = _LEAST_LINGER_SECONDS
         self._timer_is_set = False
 
-    def add(self, stream: str, to: int | None, values: tuple[Any, ...], anchor: Any) -> None:
-        """Appends a row to any stream. The anchor of an untracked row is None."""
+    def add(self, stream: str, to: int | None, values: tuple[Any, ...], anchor: Any, options: Options) -> None:
+        """Appends a row to any stream. The anchor of an untracked row is None.
+
+        Further emits with these `options` may then go straight to `rows`, on any thread, unless they are None.
+        """
         with self.lock:
+            self.plain_width = -1
             if stream != self._stream or to != self._to or (anchor is None) is self.tracked:
                 self._seal()
                 self._stream, self._to, self.tracked = stream, to, anchor is not None
             if anchor is not None:
                 self.anchors.append(anchor)
             self.rows.append(values)
+            if options is not None:
+                self.plain_options, self.plain_width = options, len(values)
         if len(self.rows) + self._sealed_rows >= self.limit:
             self.spill()
 
@@ -100,6 +117,7 @@ class Outbox:
         with self.lock:
             self._seal()
             runs, self._sealed, self._sealed_rows = self._sealed, [], 0
+            self._lanes.clear()
             runs = [self._anchored(run) if run.anchors else run for run in runs]
             try:
                 parcels = self._dispatcher.pack(runs)
@@ -116,7 +134,7 @@ class Outbox:
             for run in runs:
                 self._host.emitted(self._dispatcher.task, run.stream, run.data)
             if runs:
-                self._batch_rows = min(_MOST_ROWS, self._gate.batch_rows(self._dispatcher.bytes_per_row))
+                self._batch_rows = min(self._most_rows, self._gate.batch_rows(self._dispatcher.bytes_per_row))
                 self.limit = min(self.limit, self._batch_rows)
             return parcels
 
@@ -130,13 +148,21 @@ class Outbox:
 
     def _seal(self) -> None:
         if count := len(self.rows):
-            anchors: list[Anchor] | None = None
-            if self.tracked:
-                anchors = self.anchors[:count]
-                del self.anchors[:count]
-            self._sealed.append(Run(self._stream, self._to, self.rows[:count], anchors))
+            run = self._open_run()
+            if run.anchors is not None:
+                run.anchors.extend(take(self.anchors, count))
+            run.data.extend(take(self.rows, count))
             self._sealed_rows += count
-            del self.rows[:count]
+
+    def _open_run(self) -> Run:
+        """Where rows like the latest go. They may join an earlier run if no task can tell from the order."""
+        stream, to = self._stream, self._to
+        lane = None if stream in self._dispatcher.entangled_streams else (stream, to)
+        run = self._lanes.get(lane)
+        if run is None or run.stream != stream or run.to != to or (run.anchors is None) is self.tracked:
+            run = self._lanes[lane] = Run(stream, to, [], [] if self.tracked else None)
+            self._sealed.append(run)
+        return run
 
     def _deliveries(self, parcels: dict[int, Parcel]) -> Counts:
         by_bolt: dict[str, array[int]] = {}
@@ -150,9 +176,9 @@ class Outbox:
     def _on_timer(self) -> None:
         with self.lock:
             self._timer_is_set, self.limit = False, 1
-            busy = len(self.rows) + self._sealed_rows >= _BUSY_ROWS
+            busy = self.has_backlog or len(self.rows) + self._sealed_rows >= _BUSY_ROWS
             self._linger_seconds = (
-                min(2 * self._linger_seconds, _MOST_LINGER_SECONDS) if busy else _LEAST_LINGER_SECONDS
+                min(2 * self._linger_seconds, self._most_linger_seconds) if busy else _LEAST_LINGER_SECONDS
             )
             self.flush()
 
@@ -171,3 +197,10 @@ class Outbox:
                     if isinstance(error, kind):
                         return alone
         return None
+
+
+def take(items: list[Any], count: int) -> list[Any]:
+    """Removes the first items of a list that another thread may be appending to."""
+    taken = items[:count]
+    del items[:count]
+    return taken

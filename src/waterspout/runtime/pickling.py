@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from functools import reduce
 from operator import or_
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -43,7 +43,7 @@ class _ProgramPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: Any) -> None:
         # cloudpickle's table is a ChainMap, whose lookups cost more than the rest of pickling a date.
         self.dispatch_table = reduce(or_, reversed(cloudpickle.Pickler.dispatch_table.maps))
         super().__init__(file)
@@ -79,6 +79,14 @@ def dumps(value: Any) -> bytes:
     file = io.BytesIO()
     _ValuePickler(file).dump(value)
     return file.getvalue()
+
+
+def chunks(value: Any) -> list[bytes]:
+    """A pickle in pieces. Large `bytes`, such as a frame's, are pieces as they are, without a copy."""
+    pieces: list[bytes] = []
+    # An array comes as a buffer, which has no length.
+    _ValuePickler(SimpleNamespace(write=lambda piece: pieces.append(bytes(piece)))).dump(value)
+    return pieces
 
 
 def loads(data: bytes) -> Any:

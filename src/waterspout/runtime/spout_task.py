@@ -187,17 +187,19 @@ class SpoutTask(Task[Spout, SpoutOutbox]):
         def emit_any(
             values: tuple[Any, ...],
             id: Any,
+            options: dict[str, Any],
+            /,
             *,
             stream: str = DEFAULT_STREAM,
             to: int | None = None,
             return_tasks: bool = False,
         ) -> Any:
-            return self._emit(values, id, stream, to, return_tasks)
+            return self._emit(values, id, stream, to, return_tasks, options)
 
         def emit(*values: Any, id: Any = None, **options: Any) -> Any:
             outbox.emits += 1
-            if options or len(values) != outbox.plain_width or (id is None) is outbox.tracked:
-                return emit_any(values, id, **options)
+            if len(values) != outbox.plain_width or options != outbox.plain_options or (id is None) is outbox.tracked:
+                return emit_any(values, id, options, **options)
             if id is not None:
                 ids.append(id)
             rows.append(values)

@@ -18,12 +18,12 @@ from waterspout.core.messages import Crashed, DeadLettered
 from waterspout.core.strays import StrayWatch
 from waterspout.model.components import Component, Transaction, Transactional
 from waterspout.model.errors import WaterspoutError, suggest
-from waterspout.model.streams import DEFAULT_STREAM, declared_streams
+from waterspout.model.streams import declared_streams
 from waterspout.model.tuples import Meta, Tuple, tuple_type
 from waterspout.runtime import failures
 from waterspout.runtime.dispatch import Dispatcher, Run
 from waterspout.runtime.keeper import Inheritance, Keeper
-from waterspout.runtime.outbox import Outbox
+from waterspout.runtime.outbox import Options, Outbox
 from waterspout.runtime.stats import TaskStats
 from waterspout.runtime.task_context import LogForwarder, TaskContext
 
@@ -137,15 +137,19 @@ class Task(Generic[C, O]):
         while self._transactions and self._transactions[0][0].epoch <= epoch:
             if not isinstance(self.component, Transactional):
                 raise WaterspoutError("The checkpoint holds a transaction to commit. Put the old sink back.")
-            self.call_for_good("commit", self.component.commit, *self._transactions.pop(0))
+            transaction, prepared = self._transactions.pop(0)
+            name = f"{transaction.component} {transaction.task}", transaction.epoch
+            self.call_for_good("commit", self.component.commit, transaction, prepared, commit=name)
 
-    def call_for_good(self, hook: str, function: Callable[..., Any], *arguments: Any) -> None:
+    def call_for_good(
+        self, hook: str, function: Callable[..., Any], *arguments: Any, commit: tuple[str, int] | None = None
+    ) -> None:
         """Runs a hook whose work no restore takes back, so that its dead letters must be kept at once."""
         earlier = len(self.dead_letters)
         self.executor.call(self, hook, function, *arguments)
         if letters := self.dead_letters[earlier:]:
             del self.dead_letters[earlier:]
-            self.host.report(DeadLettered(letters))
+            self.host.report(DeadLettered(letters, commit))
 
     def snapshot(self, epoch: int) -> Callable[[], TaskRecord]:
         if self.keeper is None:
@@ -196,18 +200,19 @@ class Task(Generic[C, O]):
             if (count <= _CLOSELY_WATCHED_CHECKPOINTS or count.bit_count() == 1) and (stray := self._strays.stray()):
                 raise WaterspoutError(stray)
 
-    def _emit(self, values: tuple[Any, ...], anchor: Any, stream: str, to: int | None, return_tasks: bool) -> Any:
-        """The path of every emit that is not like the one before."""
+    def _emit(
+        self, values: tuple[Any, ...], anchor: Any, stream: str, to: int | None, return_tasks: bool, options: Options
+    ) -> Any:
+        """The path of every emit that is not like the one before. `options` is as for `Outbox.add`."""
         fields = self.streams.get(stream)
         if fields is None or len(values) != len(fields) or to is not None or self._direct_tasks[stream]:
             self._check_emit(stream, to, values)
         if self.settings.debug:
             self.log.debug("emit on %r: %r", stream, self._as_tuple(stream, values))
+            options = None
         if return_tasks:
             return self.outbox.send_now(stream, to, [values], anchor)
-        plain = stream == DEFAULT_STREAM and to is None and not self.settings.debug
-        self.outbox.plain_width = len(values) if plain else -1
-        self.outbox.add(stream, to, values, anchor)
+        self.outbox.add(stream, to, values, anchor, options)
         return None
 
     def _emit_frame(self, frame: Any, anchor: Any, stream: str, to: int | None) -> None:

@@ -23,9 +23,10 @@ class Writer:
 
     def send(self, message: Any) -> None:
         """Raises if the message can't be pickled. A broken connection is for the reading side to notice."""
-        data = pickling.dumps(message)
+        first, *rest = chunks = pickling.chunks(message)
         with self._lock, suppress(OSError):
-            self._connection.sendall(_LENGTH.pack(len(data)) + data)
+            for chunk in (_LENGTH.pack(sum(map(len, chunks))) + first, *rest):
+                self._connection.sendall(chunk)
 
 
 def read_messages(connection: socket.socket) -> Iterator[Any]:
