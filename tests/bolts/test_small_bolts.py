@@ -130,3 +130,14 @@ def test_a_missing_weight_does_not_spoil_the_ranking():
     top.feed(("a", float("nan")), ("a", 2), ("b", None), ("b", 3), ("c", 1))
     top.advance(1)
     assert top.emitted()[-1].ranking == [("b", 3), ("a", 2)]
+
+
+def test_nan_is_one_key():
+    top = BoltHarness(RollingTopN(2, seconds=5), ["key"], key="key")
+    top.feed(float("nan"))
+    top.checkpoint()
+    top.crash()
+    top.feed(float("nan"), float("nan"))
+    top.advance(10)
+    assert [str(tup.ranking) for tup in top.emitted()] == ["[(nan, 3)]", "[]"]
+    assert len(BoltHarness(Dedupe(5), ["key"], key="key").feed(float("nan"), float("nan"))) == 1

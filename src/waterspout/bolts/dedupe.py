@@ -18,7 +18,7 @@ class Dedupe(Relay):
         self._key_of = key_getters(type(self).__name__, inputs)
 
     def execute(self, tup: Tuple) -> None:
-        key = self._key_of[tup.meta[:2]](tuple(tup))
+        key = self._key_of[tup.meta[:2]](tup)
         if key not in self.keyed:
             self.keyed[key] = True
             # A replay would be dropped as a repeat. Unanchored, a tuple that fails downstream is dead-lettered instead.

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from waterspout import Tuple
-from waterspout.bolts.buffers.store import Buffers, Entry, Result, findable
+from waterspout.bolts.buffers.store import Buffers, Entry, Result
+from waterspout.bolts.key_fields import with_one_nan
 from waterspout.bolts.window_shapes import Sliding
 
 
@@ -19,7 +20,7 @@ class CountBuffers(Buffers):
 
     def add(self, key: Any, values: tuple[Any, ...], blank: Tuple) -> Result | None:
         """Returns the window that this tuple completes."""
-        key = findable(key)
+        key = with_one_nan(key)
         count = self._counts[key] = self._counts.get(key, 0) + 1
         self._waiting[key].append((count - 1, values, blank))
         if count % self._shape.step:

@@ -6,7 +6,8 @@ from heapq import heappop, heappush
 from math import gcd
 from typing import Any
 
-from waterspout.bolts.buffers.store import Buffers, Entry, Result, findable, time_of
+from waterspout.bolts.buffers.store import Buffers, Entry, Result, time_of
+from waterspout.bolts.key_fields import with_one_nan
 from waterspout.bolts.window_shapes import Session, Sliding
 
 
@@ -35,7 +36,7 @@ class TimeBuffers(Buffers):
 
     def _shelve(self) -> None:
         for pane, by_key in self._waiting.items():
-            waiting = [(findable(key), entries) for key, entries in by_key.items()]
+            waiting = [(with_one_nan(key), entries) for key, entries in by_key.items()]
             for number in self._numbers_of(pane):
                 if number not in self.shelves:
                     heappush(self._agenda, number)

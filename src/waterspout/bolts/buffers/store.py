@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any, TypeAlias
 
 from waterspout import Tuple, key_group
+from waterspout.bolts.key_fields import with_one_nan
 
 Entry: TypeAlias = tuple[int, tuple[Any, ...], Tuple]
 """A time or position, the plain values, and a blank tuple of their class. That pickles far faster than a `Tuple`."""
@@ -13,8 +14,6 @@ Result: TypeAlias = tuple[int, int, dict[Any, list[Entry]]]
 """A start, an end, and the entries of each key that has that window."""
 
 time_of = itemgetter(0)
-
-_NAN = float("nan")
 
 
 class _Shelf:
@@ -77,13 +76,13 @@ class Buffers:
 
         closed, grown, counts = piece
         for key, number in closed:
-            self._take(findable(key), number)
+            self._take(with_one_nan(key), number)
         for (key, number), entries, is_sent in grown:
-            if is_own(key := findable(key)):
+            if is_own(key := with_one_nan(key)):
                 shelf = self.shelves[number]
                 shelf.buffers[key] += entries
                 (shelf.sent.add if is_sent else shelf.sent.discard)(key)
-        self._counts.update((findable(key), count) for key, count in counts.items() if is_own(key))
+        self._counts.update((with_one_nan(key), count) for key, count in counts.items() if is_own(key))
         self._closed.clear()
 
     def _shelve(self) -> None:
@@ -106,10 +105,3 @@ class Buffers:
         if not shelf.buffers:
             del self.shelves[number]
         return buffer
-
-
-def findable(key: Any) -> Any:
-    """A dict finds NaN only if it is the very same object."""
-    if type(key) is tuple:
-        return tuple(map(findable, key))
-    return _NAN if key != key else key
