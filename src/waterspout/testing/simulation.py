@@ -224,8 +224,8 @@ class Simulation:
         self.emits[self._kept_emits :] = covered + rest
         self._kept_emits += len(covered)
 
-    def keep_dead_letters(self, lines: Sequence[bytes]) -> None:
-        self._checkpoints.keep_dead_letters(lines)
+    def keep_dead_letters(self, report: m.DeadLettered) -> None:
+        self._checkpoints.keep_dead_letters(report)
 
     def stuck(self, laggards: Sequence[int], seconds: float, abandoned: bool) -> None:
         pass
