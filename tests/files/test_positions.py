@@ -379,3 +379,20 @@ def test_a_large_archive_is_wound_to_its_position_in_short_turns(monkeypatch):
     monkeypatch.setattr(content, "unpack", lambda read, size_bytes: unpacked.append(size_bytes) or read(size_bytes))
     assert rig.rerun() == []
     assert 0 < sum(unpacked) < 2 * STRIPE_BYTES + 2**20
+
+
+@pytest.mark.parametrize("tasks", [1, 2])
+@pytest.mark.parametrize(("block_bytes", "line_bytes"), [(8 * 2**20, 1000), (64 * 2**20, 1000), (2**20, 11 * 2**20)])
+def test_an_archive_is_unpacked_once_whatever_the_size_of_blocks_and_lines(monkeypatch, tasks, block_bytes, line_bytes):
+    def unpack(read, size_bytes):
+        unpacked.append(len(chunk := read(size_bytes)))
+        assert sum(unpacked) <= tasks * len(data)
+        return chunk
+
+    unpacked, lines = [], numbered("x" * line_bytes, 34 * 2**20 // line_bytes)
+    append("a.gz", gzip.compress(data := as_bytes(lines), 1))
+    monkeypatch.setattr(content, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(content, "unpack", unpack)
+    spout = Recorder("a.gz")
+    spout.block_bytes, spout.max_line_bytes = block_bytes, max(spout.max_line_bytes, line_bytes + 100)
+    assert sorted(Rig(spout, tasks).settle()) == sorted(lines)

@@ -1,4 +1,8 @@
-"""Spouts, sinks and lookups for files and outside services, written on the public API."""
+"""Spouts, sinks and lookups for files and outside services, written on the public API.
+
+A service's modules share a prefix: its components, its `_commit` protocol where it needs one, and its connection.
+Job files hold pickled components, so a class's module and what its `__init__` sets are a stored format.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -17,8 +17,6 @@ from waterspout.connectors.files.text import Text
 
 HEAD_BYTES = 2**16
 _CHUNK_BYTES = 2**20
-_LOOK_BACK_BYTES = 5 * 2**20
-"""A block is read after a look at its end."""
 _SLICE_SECONDS = 0.05
 # Truncating a file under a writer that doesn't append leaves zeros up to the writer's old position.
 _HOLE = bytes(8)
@@ -70,8 +68,8 @@ class Content:
         """About how much of the file on disk it takes to get this far."""
         return offset
 
-    def drop_before(self, offset: int) -> None:
-        """What lies before this offset need not stay at hand."""
+    def focus(self, start: int, stop: int) -> None:
+        """The next reads lie between these offsets, in any order."""
 
     def anew(self) -> "Content | None":
         """The same content for a second reader, where that can be had."""
@@ -146,7 +144,7 @@ class Plain(Content):
 
 
 class Sequential(Content):
-    """Content that comes in order. The last few megabytes stay at hand."""
+    """Content that comes in order. What is in focus stays at hand."""
 
     def _begin(self, decoder: Decoder) -> None:
         self._decoder = decoder
@@ -180,10 +178,13 @@ class Sequential(Content):
         if len(self.head) < HEAD_BYTES:
             if self._buffer.startswith(_HOLE):
                 self._buffer = self._buffer.lstrip(b"\0") or bytearray(_HOLE * bool(chunk))
-            self.head = bytes(self._buffer[:HEAD_BYTES])
-            self.text = self._decoder(self.head)
+            if (head := bytes(self._buffer[:HEAD_BYTES])) != self.head:
+                self.head, self.text = head, self._decoder(head)
 
-    def drop_before(self, offset: int) -> None:
+    def focus(self, start: int, stop: int) -> None:
+        self._drop_before(start)
+
+    def _drop_before(self, offset: int) -> None:
         size = min(offset - self._dropped_bytes, len(self._buffer))
         if (size := size - size % self.text.unit_bytes) >= _CHUNK_BYTES:
             self._dropped_lines += self.text.count_lines(memoryview(self._buffer)[:size])
@@ -200,6 +201,7 @@ class Archive(Sequential):
         self._unpacker = unpacker
         self._takes_turns = takes_turns
         """Whether a long way forward raises `NotYet` rather than take its time."""
+        self._look_back_bytes = _CHUNK_BYTES
         size, end = len(start), start
         if size == HEAD_BYTES:
             size = os.fstat(descriptor).st_size
@@ -219,6 +221,10 @@ class Archive(Sequential):
         self._wind_to(offset)
         return super().reach(offset)
 
+    def focus(self, start: int, stop: int) -> None:
+        super().focus(start, stop)
+        self._look_back_bytes = max(stop - start, _CHUNK_BYTES)
+
     def stored_bytes_before(self, offset: int) -> int:
         return self._packed.position * offset // max(1, self._dropped_bytes + len(self._buffer))
 
@@ -234,7 +240,7 @@ class Archive(Sequential):
     def _wind_to(self, offset: int) -> None:
         turn_ends_at = time.monotonic() + _SLICE_SECONDS
         while (size := self._dropped_bytes + len(self._buffer)) < offset and self._extend():
-            self.drop_before(size - _LOOK_BACK_BYTES)
+            self._drop_before(size - self._look_back_bytes)
             if self._takes_turns and time.monotonic() > turn_ends_at:
                 raise NotYet
 

@@ -10,7 +10,15 @@ from xxhash import xxh3_64_intdigest
 
 from waterspout import Context, WaterspoutError
 from waterspout.connectors.files import claims, lines, listing
-from waterspout.connectors.files.content import Content, DamagedArchive, Decoder, NotYet, Plain, open_content
+from waterspout.connectors.files.content import (
+    HEAD_BYTES,
+    Content,
+    DamagedArchive,
+    Decoder,
+    NotYet,
+    Plain,
+    open_content,
+)
 from waterspout.connectors.files.fingerprint import first_lane, first_mark
 from waterspout.connectors.files.history import History
 from waterspout.connectors.files.inputs import Inputs
@@ -166,7 +174,9 @@ class Reader:
         if not (content := self._open(source)) or (history and history.includes(found, content)):
             return None
         lane = first_lane(first_mark(content))
-        if not content.seal and not self._may_have_share(lane, content.reach(lines.STRIPE_BYTES + 1)):
+        # A large archive shows its size only as it is unpacked.
+        is_measured = not content.seal or len(content.head) < HEAD_BYTES
+        if is_measured and not self._may_have_share(lane, content.reach(lines.STRIPE_BYTES + 1)):
             return None
         origin = found.origin or listing.origin_of(found.path)
         return TrackedReading(content, found.path, lane, origin, self._is_at_rest(source, _REST_SECONDS), around)

@@ -49,7 +49,7 @@ class Reading:
         self._cleaned_head = (0, b"")
 
     def advance(self, turn: Turn) -> bool:
-        """Reads a block, or passes over another task's. Returns False at the end of what there is."""
+        """Reads a block, or passes over another task's. Returns False once there is no more."""
         if not self._has_share(turn):
             return False
         cut = self._next_cut(turn, self._lanes, self.position, None)
@@ -68,6 +68,7 @@ class Reading:
 
     @cached_property
     def _has_stripes(self) -> bool:
+        self.content.focus(0, lines.STRIPE_BYTES + 1)
         return self.content.reach(lines.STRIPE_BYTES + 1) > lines.STRIPE_BYTES
 
     def _is_shared(self, turn: Turn) -> bool:
@@ -76,10 +77,10 @@ class Reading:
         return not self._is_whole
 
     def _next_cut(self, turn: Turn, lanes: int, start: int, limit: int | None) -> Cut:
-        # A fingerprint looks back a little.
-        self.content.drop_before(start - HEAD_BYTES)
         stripe = start // lines.STRIPE_BYTES
         stop = min((stripe + 1) * lines.STRIPE_BYTES, limit or 2**63)
+        # A fingerprint looks back a little, and the last line goes on past `stop`.
+        self.content.focus(start - HEAD_BYTES, stop + turn.max_line_bytes + HEAD_BYTES)
         is_dealt = stripe and lanes != lines.ALL_LANES and self._is_shared(turn)
         if not lanes >> (self._first_lane + stripe * bool(is_dealt)) % LANES & 1:
             return Cut(Kind.NOTHING, self.content.reach(stop))

@@ -38,8 +38,8 @@ class TrackedReading(Reading):
         self, content: Content, path: str, lane: int, origin: str, at_rest: bool, around: Surroundings
     ) -> None:
         super().__init__(content, path, around.lanes, lane)
-        self._print = Fingerprint(content)
-        self._head_marks = self._print.marks(HEAD_BYTES)
+        self._fingerprint = Fingerprint(content)
+        self._head_marks = self._fingerprint.marks(HEAD_BYTES)
         self.claim_ids: list[int] = []
         """The claims that account for this file."""
         self._location = abspath(path)
@@ -49,30 +49,30 @@ class TrackedReading(Reading):
         """All of the file came in one read, just now."""
         self._around = around
         self._claims = around.claims
-        self._open: list[Claim] = []
+        self._carried: list[Claim] = []
         """The claims to carry forward, least advanced first. There are several only after a change of task count."""
 
     def advance(self, turn: Turn) -> bool:
         if not self._has_share(turn):
             return False
-        if not self._open or any(claim not in self._claims for claim in self._open):
-            self._open = self._match()
-            if not self._open:
+        if not self._carried or any(claim not in self._claims for claim in self._carried):
+            self._carried = self._match()
+            if not self._carried:
                 return False
         claim = self._merge_level_claims()
         self.position = claim.end
-        cut = self._next_cut(turn, claim.lanes, claim.end, self._open[1].end if self._open[1:] else None)
+        cut = self._next_cut(turn, claim.lanes, claim.end, self._carried[1].end if self._carried[1:] else None)
         if cut.end <= claim.end:
             self._check_unchanged(claim)
             self._settle()
             return False
-        marks, tail = self._print.marks(cut.end), self._print.fresh_tail(cut.end)
+        marks, tail = self._fingerprint.marks(cut.end), self._fingerprint.fresh_tail(cut.end)
         self._check_unchanged(claim, tail is not None)
-        is_last = not self._open[1:] and self.content.reach(cut.end + 1) == cut.end
+        is_last = not self._carried[1:] and self.content.reach(cut.end + 1) == cut.end
         self._deliver(turn, cut, claim.notes)
-        self._open[0] = claim._replace(end=cut.end, marks=marks, tail=tail, path=self._location)
-        self._claims.put(self._open[0])
-        self._open.sort(key=lambda claim: claim.end)
+        self._carried[0] = claim._replace(end=cut.end, marks=marks, tail=tail, path=self._location)
+        self._claims.put(self._carried[0])
+        self._carried.sort(key=lambda claim: claim.end)
         self.position = cut.end
         if is_last:
             self._settle()
@@ -112,17 +112,17 @@ class TrackedReading(Reading):
     def _continues(self, claim: Claim) -> bool:
         # Part of a first line is too little to tell that a longer file is the same one.
         is_comparable = claim.marks or len(self.content.head) == claim.end
-        return bool(is_comparable) and self._print.begins_with(claim.marks, claim.end, claim.tail)
+        return bool(is_comparable) and self._fingerprint.begins_with(claim.marks, claim.end, claim.tail)
 
     def _is_copy(self, claim: Claim, begun: list[Claim]) -> bool:
         """Whether this file is a beginning of the claim's content, and shorter."""
-        marks = self._print.marks(claim.end)
+        marks = self._fingerprint.marks(claim.end)
         size = self.content.reach(claim.end)
         if size == claim.end or not marks or not claim.marks.startswith(marks):
             return False
-        if (marked_bytes := self._print.last_mark_offset(size)) == size:
+        if (marked_bytes := self._fingerprint.last_mark_offset(size)) == size:
             return True
-        tail = self._print.tail(size)
+        tail = self._fingerprint.tail(size)
         for other in self._others(path for path in self._places_of(claim) if abspath(path) != self._location):
             if other.marks(HEAD_BYTES).startswith(self._head_marks):
                 other_tail = other.tail(size)
@@ -147,9 +147,9 @@ class TrackedReading(Reading):
     def _is_final(self, size_bytes: int) -> bool:
         if not self._around.holds_unfinished_lines:
             return True
-        origin, tail = self._open[0].origin, self._print.tail(size_bytes)
+        origin, tail = self._carried[0].origin, self._fingerprint.tail(size_bytes)
         is_still_written = any(
-            not other.content.seal and other.begins_with(self._print.marks(size_bytes), size_bytes, tail)
+            not other.content.seal and other.begins_with(self._fingerprint.marks(size_bytes), size_bytes, tail)
             for other in self._others([origin])
         )
         # A writer may go on for a moment after its file is renamed.
@@ -163,27 +163,27 @@ class TrackedReading(Reading):
                 yield Fingerprint(content)
 
     def _merge_level_claims(self) -> Claim:
-        while self._open[1:] and self._open[0].end == self._open[1].end:
-            first, second = self._open.pop(0), self._open[0]
-            self._open[0] = second._replace(
+        while self._carried[1:] and self._carried[0].end == self._carried[1].end:
+            first, second = self._carried.pop(0), self._carried[0]
+            self._carried[0] = second._replace(
                 lanes=first.lanes | second.lanes, notes=first.notes | second.notes, seal=None
             )
             self._claims.remove(first.id)
-            self._claims.put(self._open[0])
-        return self._open[0]
+            self._claims.put(self._carried[0])
+        return self._carried[0]
 
     def _check_unchanged(self, claim: Claim, is_long_enough: bool = True) -> None:
         """Runs after the reads, so that what they gave belongs to the content of the claim."""
         is_one_read, self._is_one_read = self._is_one_read, False
         if not (self.content.seal or is_one_read) and not (
             is_long_enough
-            and (not claim.end or self._print.fresh_tail(claim.end) == claim.tail)
+            and (not claim.end or self._fingerprint.fresh_tail(claim.end) == claim.tail)
             and self.content.has_same_head()
         ):
             raise Overwritten
 
     def _settle(self) -> None:
         if self.content.seal and not self.holds_back:
-            for claim in self._open:
+            for claim in self._carried:
                 if claim.end:
                     self._claims.put(claim._replace(seal=self.content.seal))

@@ -50,7 +50,9 @@ class Source:
     is_due: bool = False
     look_again_at: float = inf
     was_fresh: bool = False
+    """It was read so soon after a change that another may have left the same stamp."""
     was_held_back: bool = False
+    """The log has said that its last line is unfinished."""
 
     def update(self, found: Found) -> None:
         self.found, self.stamp = found, Stamp.of(found.status)
@@ -167,7 +169,7 @@ class Watch:
         self._set_alarm(source)
 
     def _set_alarm(self, source: Source) -> None:
-        """And then looks at the closed file, for what has happened before."""
+        """It also looks at the file, since no alarm rings for what has happened already."""
         self._alarms.set(source.found.path, FILE_CHANGES, source.found.inode)
         with suppress(OSError):
             if os.path.samestat(status := os.stat(source.found.path), source.found.status):
@@ -230,7 +232,7 @@ class Watch:
 
     def _watch_folders(self) -> None:
         self._folders = {folder: self._folders.get(folder) for folder in _folders_of(self._open)}
-        # A listing of few files is cheap enough to be made at nearly every poll.
+        # Few files are listed at nearly every poll anyway.
         if len(self.sources) > self._most_open:
             for folder in _folders_of(self.sources.values()):
                 self._alarms.set(folder, FOLDER_GAINS, None)
