@@ -155,7 +155,7 @@ FORMATS = {
 }
 
 
-def main(megabytes: int = 200) -> None:
+def main(megabytes: int = 50) -> None:
     rows, reference = [], 0.0
     with tempfile.TemporaryDirectory() as folder:
         for name, format in FORMATS.items():

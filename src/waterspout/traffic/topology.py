@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from waterspout.traffic.counting.day_files import DayFiles
 
 _MOST_PARALLELISM = 4
+_MOST_PATIENCE = 4
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,11 @@ class _Gathering(BatchBolt):
     def execute(self, batch: DataFrame) -> None:
         self._batches.append(batch)
         self._rows += batch.height
-        if self._rows >= self._most_rows:
+        if self._rows >= self._most_rows * self._patience(batch):
             self.flush()
+
+    def _patience(self, batch: DataFrame) -> int:
+        return 1
 
     def flush(self) -> None:
         batches, self._batches, self._rows = self._batches, [], 0
@@ -142,6 +146,10 @@ class Count(_KeepingFiles, _Gathering):
         super().prepare()
         counter = Counter(self.folder / "days", self.context, self.job.rules, self.job.busiest_count)
         self._work, self._files = counter.count, counter.files
+
+    def _patience(self, batch: DataFrame) -> int:
+        """Days are counted one by one, each at a fixed cost, so lines of many days at once need more gathering."""
+        return min(batch["day"].n_unique() // 2, _MOST_PATIENCE) or 1
 
 
 class Sum(_KeepingFiles):

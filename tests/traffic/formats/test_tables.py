@@ -30,6 +30,10 @@ def table(line, *above):
         table("{},{},{}", "# host,session,time"),
         table("{}\t{}\t{}", "Views in June", "Exported: 2019-07-01 10:00", ""),
         table("{};{};{}", "Views in June;;"),
+        table("{},{},{}", "Exported,by,2019-07-01"),
+        table("{}\t{}\t{}", "Views in June\tas of\t2019-07-01 10:00:00", ""),
+        table("{};{};{}", "shop.example;Daily views;01.07.2019", "report;printed;2019-07-02 09:30"),
+        table("{},{},{}", "Exported,by Ann,2019-07-01 10:00:00", "host,session,time"),
         table('{{"host": "{}", "session": "{}", "time": "{}"}}', "Views in June", ""),
         [*table("{}\t{}\t{}"), "Total\t2\t"],
         [*table("{},{},{}", "host,session,time"), '"Grand total",2,45000'],
@@ -65,6 +69,8 @@ def test_junk_before_a_tracking_log_is_rejected():
 
 
 def test_data_is_never_taken_for_a_title_or_a_total():
+    for first in "localhost,abc,2019-06-28 10:00:00", "shop.example,ann,2019-06-28", "Intranet,-,2019-06-28 10:00:00":
+        assert len(read(*table("{},{},{}", first)).hits) == 3
     assert read("a.example,x,2019-06-29", "", "a.example,y,2019-06-29")["visitor"] == ["x", "y"]
     assert read("session,time", "total,1561806080", "sum,2019-06-29 11:01")["visitor"] == ["total", "sum"]
 

@@ -55,6 +55,36 @@ def test_times_without_seconds_or_clock():
     ]
 
 
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("2016-12-31 23:59:{}", "2016-12-31T23:59:{}.5Z", "31/Dec/2016:23:59:{} +0000", "201612312359{}"),
+        *("12/31/2016 11:59:{} PM", "31.12.2016 23.59.{}", "2016-12-31 23:59:{}+05:30"),
+    ],
+)
+def test_a_leap_second_counts_as_the_second_before(spelling):
+    for seconds in [60], [60, 58, 58], [58, 60, 58]:
+        result = tracking(*map(spelling.format, seconds))
+        assert result.clocks == [f"2016-12-31 23:59:{min(second, 59)}" for second in seconds]
+    assert tracking(spelling.format(58), spelling.format(61)).rejected == [2]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 10**4), st.integers(0, 6), st.integers(0, 30), st.sampled_from("0 9:.é")), min_size=1
+    )
+)
+def test_a_time_reads_the_same_among_others_as_alone(draws):
+    spellings = ["%F %T", "%FT%T.%f", "%d/%b/%Y:%T +0100", "%F %T+0200", "%Y%m%d%H%M%S", "%F %H:%M", "%F %T"]
+    texts = []
+    for second, spelling, place, noise in draws:
+        text = datetime.fromtimestamp(1_561_800_000 + second, UTC).strftime(spellings[spelling])
+        texts.append(text[:place] + noise + text[place + 1 :] if 10 < place < len(text) else text)
+    clock = Clock(date_order="ymd")
+    together = clock.read(pl.Series(texts))["time"].to_list()
+    assert together == [clock.read(pl.Series([text]))["time"][0] for text in texts]
+
+
 def test_cut_and_impossible_times_are_rejected():
     bad = ["2019-06-2", "2019-06-29 1", "2019-06-29 14:0", "2019-06-29 14:01:2", "2019-02-30 10:00:00", "156181688"]
     bad += ["2019-06-29 24:00:01", "2019-06-29 10:61:00", "0001-01-01T00:00:00Z", "soon", "", "é:10:10é", "9" * 500]

@@ -1,7 +1,7 @@
 """Rows by day and key, kept on disk so that memory doesn't follow history.
 
 - A day is a list of immutable files, each sorted by key. The newest file that has a key holds all its rows.
-- A look-up maps one file at a time. Active days stay in the system's cache; a past day costs nothing until a line
+- Files are mapped only for look-ups. Active days stay in the system's cache; a past day costs nothing until a line
   for it comes.
 - Files of like size are merged, four or more at once, so a day has few of them and each row is rewritten a few times.
 - A checkpoint holds the list of files. They are durable before it is stored, and deleted only once a checkpoint
@@ -68,6 +68,7 @@ class DayFiles:
         self._changed_days: set[int] = set()
         self._unsynced: set[str] = set()
         self._unverified: set[str] = set()
+        self._mapped: dict[str, Columns] = {}
         self._numbers = count()
         with self._writing():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -89,14 +90,17 @@ class DayFiles:
         return concat(found)
 
     def has(self, day: int, keys: Column) -> Column:
-        """Whether each of these sorted keys is stored."""
+        """Whether each of these sorted keys is stored. The files stay mapped until the next `put`."""
         found = np.zeros(len(keys), bool)
         for file in self._days.get(day, ()) if len(keys) else ():
-            found |= contains(self._map(file)["key"], keys)
+            if file.name not in self._mapped:
+                self._mapped[file.name] = self._map(file)
+            found |= contains(self._mapped[file.name]["key"], keys)
         return found
 
     def put(self, day: int, rows: Columns) -> None:
         """Replaces all that is stored under the keys of these rows, which are sorted by key."""
+        self._mapped.clear()
         if not length(rows):
             return
         rows = {field: rows[field] for field in self._types}

@@ -48,8 +48,9 @@ def counts(panel: Panel, rows: Columns, ids: Column, **measures: Column) -> Colu
     """Rows of the `COUNTS` stream, summed by id and by the day and site in `rows`."""
     sums = summed(only(rows, *PLACE) | {"id": ids, **measures}, placed_key(rows, ids), COUNT_MEASURES)
     count = length(sums)
-    zeros = dict.fromkeys(COUNT_MEASURES, constant(0, count))
-    return zeros | sums | {"panel": constant(panel, count, np.uint8), "id": sums["id"].astype(np.uint64)}
+    zero = constant(0, count, np.int32)
+    amounts = {name: sums[name].astype(np.int32) if name in sums else zero for name in COUNT_MEASURES}
+    return sums | amounts | {"panel": constant(panel, count, np.uint8), "id": sums["id"].astype(np.uint64)}
 
 
 def by_day(rows: Columns, least_rows: int = 1) -> Iterator[tuple[int, Columns]]:

@@ -19,7 +19,7 @@ Places = Callable[[Column], tuple[pl.Series, Column]]
 
 _KEPT_READERS = 256
 _SMALL_BYTES = 1 << 18
-_GATHERED_BYTES = 1 << 22
+_GATHERED_BYTES = 1 << 23
 
 
 class Emitter:

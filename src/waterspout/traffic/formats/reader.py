@@ -119,7 +119,7 @@ class LogReader:
     def can_share(self, data: bytes) -> bool:
         """Whether another reader with equal notes would make the same of this first block."""
         layout = self.notes.layout
-        if layout is None or self._titles or data.count(W3C_FIELDS.encode()) > 1:
+        if layout is None or self._titles or (isinstance(layout, W3C) and data.count(W3C_FIELDS.encode()) > 1):
             return False
         # Where people choose the spelling, a date's order is for each file to settle.
         is_spelled_freely = type(layout) is Delimited or layout.name in ("JSON", "--format")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 from waterspout import WaterspoutError
 from waterspout.traffic.formats import ReadOptions
@@ -35,7 +34,6 @@ def has_content(line: str) -> bool:
     return not is_blank(line) and not line.startswith("#")
 
 
-@lru_cache(maxsize=4)
 def recognise(head: bytes, options: ReadOptions) -> Layout | None:
     """The layout, or None if there are only blank lines and comments so far."""
     lines = [line for line in head.decode().split("\n", _SAMPLE_LINES[-1] * 10)[:-1] if not is_blank(line)]
@@ -64,6 +62,9 @@ def _recognise(lines: Sequence[str], options: ReadOptions) -> Layout | None:
         return _given(lines, options)
     if directive := next((line for line in lines if line.startswith(W3C_FIELDS)), None):
         return W3C.of(directive)
+    # Servers leave thousands of small files, so what settles most of them comes first.
+    if lines and all(map(SIGNATURE.match, lines[: _SAMPLE_LINES[0] // 2 + 1])):
+        return Combined()
     problem = None
     for size in _SAMPLE_LINES:
         sample = lines[:size]

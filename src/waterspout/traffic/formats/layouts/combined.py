@@ -23,7 +23,7 @@ from waterspout.traffic.formats.roles import assign_roles
 _COLUMNS = ("remote_addr", "ident", "remote_user", "time_local", "request", "status", "bytes", "referer", "user_agent")
 _OPTIONAL_COLUMNS = ("x_forwarded_for", "vhost")
 
-SIGNATURE = re.compile(r'[^"]{1,999} (?:"" )?\[[^\]"]{1,40}\] "(?:[^"\\]|\\.)*" (?:\d{3}|-) [\d-]')
+SIGNATURE = re.compile(r'[^"]{1,999} (?:"" )?\[[^\]"]{1,40}\] "(?:[^"\\]++|\\.)*+" (?:\d{3}|-) [\d-]')
 
 _PIECES = ("head", "request", "result", "referrer", "gap", "agent")
 # Nearly every head is an address, no user, and a time of one length.

@@ -1,7 +1,7 @@
 """What people and spreadsheets put round a table: titles, totals and further headers."""
 
+import re
 from contextlib import suppress
-from itertools import takewhile
 
 from waterspout.traffic.columns import Column, rows_where
 from waterspout.traffic.formats import ReadOptions
@@ -15,6 +15,8 @@ from waterspout.traffic.formats.spellings import is_time
 
 _TOTAL = r'(?i)^[ \t,;|"]*(?:(?:grand|sub)[ -]?)?(?:totals?|sum) *:?"? *[\t,;|]'
 _FIGURES = r"[0-9]{2}"
+_TRAITS = [re.compile(trait).search for trait in (r"\d", " ", r":\d\d:", r"\w\.\w")]
+_PROSE = re.compile(r"[^\W\d] | [^\W\d]|^[A-Z][a-z]+:?$")
 
 
 def titles(layout: Layout, head: bytes) -> list[str]:
@@ -47,31 +49,49 @@ def margin_rows(layout: Delimited, lines: Lines, doubtful: Column, options: Read
 
 def _above_header(layout: Delimited, lines: list[str]) -> list[str]:
     """All but any that are data."""
+    header_at = lines.index(layout.header) if layout.header in lines else 0
 
     def is_data(line: str) -> bool:
         cells = split_line(line, layout.separator)
         has_time = any(is_time(cell) and (":" in cell or cell.isdigit()) for cell in cells)
-        return has_time and sum(map(bool, cells)) >= sum(map(bool, layout.columns))
+        is_filled = sum(map(bool, cells)) >= sum(map(bool, layout.columns))
+        return has_time and is_filled and not _stands_out(cells, lines[header_at + 1 :], layout.separator)
 
-    above = lines[: lines.index(layout.header)] if layout.header in lines else []
-    return [line for line in above if not is_data(line)]
+    return [line for line in lines[:header_at] if not is_data(line)]
 
 
 def _above_data(layout: Delimited, lines: list[str]) -> list[str]:
-    """Without a header, junk looks much like a title. A title has an empty row below it, or empty cells beside it."""
+    """Without a header, junk looks much like a title. A title has an empty row below it, or empty cells beside it.
 
-    def is_no_data(line: str) -> bool:
+    One with a date and enough cells looks much like data instead, and has to stand out from the lines further down.
+    """
+    filled = list(filter(has_content, lines[: 2 * MOST_TITLE_LINES]))
+    found = []
+    for at, line in enumerate(lines[:MOST_TITLE_LINES]):
         cells = split_line(line, layout.separator)
-        return len(cells) < sum(map(bool, layout.columns)) or not any(map(is_time, cells))
+        if len(cells) >= sum(map(bool, layout.columns)) and any(map(is_time, cells)):
+            if not _stands_out(cells, filled[len(filled) // 2 :], layout.separator):
+                return _above_gap(lines[:at]) + found
+            found.append(line)
+        elif len(cells) >= len(layout.columns) and sum(map(bool, cells)) == 1:
+            found.append(line)
+    return []
 
-    def is_padded(line: str) -> bool:
-        cells = split_line(line, layout.separator)
-        return len(cells) >= len(layout.columns) and sum(map(bool, cells)) == 1
 
-    above = list(takewhile(is_no_data, lines[:MOST_TITLE_LINES]))
-    if len(above) == len(lines[:MOST_TITLE_LINES]):
-        return []
-    return _above_gap(above) + list(filter(is_padded, above))
+def _stands_out(cells: list[str], data: list[str], separator: str) -> bool:
+    """One cell unlike any in its column may be chance. It takes two: prose and another, or the first and the date."""
+    odd = {at: cell for at, cell in enumerate(cells) if len(cell) > 1}
+    first = min(odd, default=0)
+    rows = [split_line(line, separator) for line in data[:MOST_TITLE_LINES] if has_content(line)]
+    for row in rows:
+        odd = {at: cell for at, cell in odd.items() if at >= len(row) or _traits(cell) != _traits(row[at])}
+        if len(odd) < 2:
+            return False
+    return bool(rows) and any(first in odd if is_time(cell) else _PROSE.search(cell) for cell in odd.values())
+
+
+def _traits(cell: str) -> list[bool]:
+    return [bool(has(cell)) for has in _TRAITS]
 
 
 def _above_gap(lines: list[str]) -> list[str]:
