@@ -13,7 +13,7 @@ T = TypeVar("T")
 OUTAGE_SECONDS = 60
 FORMAT_VERSION = 1
 """Of what connectors keep in checkpoints, and of the commit markers that they keep in their services."""
-GATHERED_BYTES = 32 * 2**20
+GATHERED_BYTES = 16 * 2**20
 
 
 @contextmanager
