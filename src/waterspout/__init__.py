@@ -10,7 +10,7 @@ from waterspout.model.components import BatchBolt, Bolt, Component, Spout, Trans
 from waterspout.model.context import Context
 from waterspout.model.errors import Failed, RunError, StateError, TopologyError, WaterspoutError, suggest
 from waterspout.model.groupings import Grouping, Input
-from waterspout.model.state import Store
+from waterspout.model.state import Store, with_one_nan
 from waterspout.model.streams import Fields, Outputs, declared_streams
 from waterspout.model.tuples import Tuple
 
@@ -48,6 +48,7 @@ __all__ = [
     "key_hashes",
     "rows_to_frame",
     "suggest",
+    "with_one_nan",
 ]
 
 __getattr__ = lazy_exports(

@@ -1,7 +1,6 @@
 """A bolt that gathers tuples by key takes the key from its grouping, so that the two can't disagree."""
 
 from collections.abc import Callable, Sequence
-from math import nan
 from typing import Any
 
 from waterspout import Context, Grouping, Input, TopologyError
@@ -41,10 +40,3 @@ def check_keys_meet(context: Context) -> None:
                 f"With a {edge.grouping} grouping, each of the {context.task_count} tasks of {context.component!r} "
                 f"would give a result of its own. Use .fields({edge.source!r}, KEY) or .global_({edge.source!r})."
             )
-
-
-def with_one_nan(key: Any) -> Any:
-    """A dict finds NaN only if it is the very same object."""
-    if type(key) is tuple:
-        return tuple(map(with_one_nan, key))
-    return key if key == key else nan

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from waterspout import Bolt, Grouping, Input, TopologyError, Tuple, suggest
-from waterspout.bolts.key_fields import key_getters, with_one_nan
+from waterspout import Bolt, Grouping, Input, TopologyError, Tuple, suggest, with_one_nan
+from waterspout.bolts.key_fields import key_getters
 
 Ranking = list[tuple[Any, float]]
 

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from waterspout import Tuple
+from waterspout import Tuple, with_one_nan
 from waterspout.bolts.buffers.store import Buffers, Entry, Result
-from waterspout.bolts.key_fields import with_one_nan
 from waterspout.bolts.window_shapes import Sliding
 
 

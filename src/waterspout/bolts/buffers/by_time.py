@@ -6,8 +6,8 @@ from heapq import heappop, heappush
 from math import gcd
 from typing import Any
 
+from waterspout import with_one_nan
 from waterspout.bolts.buffers.store import Buffers, Entry, Result, time_of
-from waterspout.bolts.key_fields import with_one_nan
 from waterspout.bolts.window_shapes import Session, Sliding
 
 

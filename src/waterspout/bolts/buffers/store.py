@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-from waterspout import Tuple, key_group
-from waterspout.bolts.key_fields import with_one_nan
+from waterspout import Tuple, key_group, with_one_nan
 
 Entry: TypeAlias = tuple[int, tuple[Any, ...], Tuple]
 """A time or position, the plain values, and a blank tuple of their class. That pickles far faster than a `Tuple`."""
