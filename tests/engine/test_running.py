@@ -306,3 +306,21 @@ topology.run(workers=1)
         manager.shutdown_kernel(now=True)
     assert reply["content"]["status"] == "ok"
     assert "".join(one["content"]["text"] for one in messages if one["msg_type"] == "stream") == "cell 42\n" * 2
+
+
+@pytest.mark.parametrize("change", ["pass", "os.environ['LATE'] = 'set'", "os.chdir('lib')", "os.umask(0o027)"])
+def test_a_worker_inherits_what_the_app_file_changed_as_it_loaded(tmp_path, change):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / "facts.py").write_text(
+        "import os\ndef show():\n    os.umask(mask := os.umask(0))\n"
+        "    print(os.environ.get('LATE'), os.getcwd(), mask)"
+    )
+    (tmp_path / "app.py").write_text(
+        f"import os, sys\nsys.path.append(os.path.abspath('lib'))\n{change}\n"
+        "import facts, waterspout\nfacts.show()\nsys.stdout.flush()\n"
+        "class Show(waterspout.Spout):\n    def next_tuple(self):\n        facts.show()\n        self.done()\n"
+        "topology = waterspout.Topology('t')\ntopology.spout('show', Show())"
+    )
+    command = [sys.executable, "-m", "waterspout", "run", "app.py", "--name", "n"]
+    in_command, in_worker = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    assert in_worker == in_command

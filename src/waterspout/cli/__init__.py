@@ -1,5 +1,6 @@
 """The `waterspout` command. Each command imports what it needs when it runs, so that the others start fast."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -54,6 +55,8 @@ def _help(command: Annotated[str | None, typer.Argument(metavar="[COMMAND]")] = 
 def main() -> None:
     for name, value in WORKER_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+    # What is imported by now lives to the end, so collections needn't look at it, the last one included.
+    gc.freeze()
     try:
         app(prog_name="waterspout")
     except WaterspoutError as error:

@@ -1,5 +1,6 @@
 """The commands that start a topology."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -29,6 +30,10 @@ def run(
     storage: Storage = None,
 ) -> None:
     """Run a topology in the foreground, until its input ends or Ctrl-C."""
+    if name and not ray and os.path.isfile(app) and os.access(app, os.R_OK):
+        from waterspout.launch.spare import stand_by
+
+        stand_by(columnar=b"import polars" in app.read_bytes())
     from waterspout.control.app import load_app
     from waterspout.control.run import run
 

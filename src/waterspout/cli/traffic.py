@@ -106,6 +106,10 @@ def traffic(
     public_url: PublicUrl = None,
 ) -> None:
     """Count page views and visitors in web logs. With --name and no source: report what is stored."""
+    if name and sources and not (ray or detach):
+        from waterspout.launch.spare import stand_by
+
+        stand_by(columnar=True)
     from waterspout.control.home import RunFolder
     from waterspout.traffic.formats import ReadOptions
     from waterspout.traffic.results import Results, database_in

@@ -10,17 +10,20 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from io import BufferedReader
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from waterspout.core.messages import Logged
 from waterspout.launch.processes import WORKER_ENVIRONMENT, is_running
+
+if TYPE_CHECKING:
+    from waterspout.core.messages import Logged
 
 _EXIT_SECONDS = 2.0
 _MOST_LINE_BYTES = 2**16
 # The worker takes over our import path before it imports anything, so that it finds whatever we found.
+# Frequent collections among the imports would find no garbage.
 _BOOT = (
-    "import json, os, sys; sys.path[:], module, *arguments = json.loads(os.environ.pop('WATERSPOUT_WORKER'));"
-    "__import__(module, fromlist=['work']).work(*arguments)"
+    "import gc, json, os, sys; sys.path[:], module, *arguments = json.loads(os.environ.pop('WATERSPOUT_WORKER'));"
+    "gc.set_threshold(50_000); __import__(module, fromlist=['work']).work(*arguments)"
 )
 
 
@@ -51,8 +54,9 @@ class Child:
         self.pid = self._process.pid
         self._readers: list[threading.Thread] = []
 
-    def relay_output(self, worker: int, deliver: Callable[[Logged], None]) -> None:
+    def relay_output(self, worker: int, deliver: Callable[["Logged"], None]) -> None:
         """Hands over what the process and its children write outside hooks' `print` and `self.log`."""
+        from waterspout.core.messages import Logged
 
         def relay(pipe: BufferedReader, level: str) -> None:
             def hand_over(lines: bytes) -> None:

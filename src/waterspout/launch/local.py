@@ -2,10 +2,12 @@
 
 import os
 import socket
+import sys
+from importlib import import_module
 
-from waterspout.launch.child import Child
+from waterspout.launch import spare
 from waterspout.launch.code import Code
-from waterspout.launch.processes import die_with_parent, inherited_descriptors
+from waterspout.launch.processes import die_with_parent
 from waterspout.model.plan import Plan
 from waterspout.runtime import wire
 from waterspout.runtime.affinity import home_cores
@@ -30,26 +32,15 @@ class LocalLauncher:
 
 class _Process:
     def __init__(self, assignment: Assignment, code: Code, deliver: Deliver, foreground: bool) -> None:
-        (orders, their_orders), (events, their_events) = socket.socketpair(), socket.socketpair()
-        folder = assignment.origin.folder
+        folder, import_path = assignment.origin.folder, code.import_path_here()
         # The folder that a topology was submitted from may have been removed since.
         cwd = code.cwd if os.path.isdir(code.cwd) else str(folder)
-        with their_orders, their_events:
-            link = their_orders.fileno(), their_events.fileno()
-            self._child = Child(
-                __name__,
-                link,
-                code.import_path_here(),
-                cwd,
-                [*link, *(inherited_descriptors() if foreground else ())],
-                catches_stdout=not foreground,
-                catches_stderr=folder is not None,
-            )
+        self._child, orders, events = spare.take(import_path, cwd, foreground=foreground, named=folder is not None)
         self.pid = self._child.pid
         self.node = socket.gethostname()
         self._child.relay_output(assignment.worker, lambda record: deliver([record]))
         self._link = Link(events, orders, deliver, self._child.explain_loss)
-        self._link.send(code)
+        self._link.send((import_path, code))
         self._link.send(assignment)
 
     def send(self, order: Order) -> None:
@@ -67,13 +58,16 @@ class _Process:
         self._child.wait()
 
 
-def work(parent: int, orders: int, events: int) -> None:
+def work(parent: int, orders: int, events: int, columnar: bool) -> None:
     """The main function of a worker process."""
     die_with_parent(parent)
     incoming, outgoing = socket.socket(fileno=orders), socket.socket(fileno=events)
     incoming.set_inheritable(False)
     outgoing.set_inheritable(False)
+    if columnar:
+        import_module("waterspout.core.key_columns")
     messages = wire.read_messages(incoming)
-    if (code := next(messages, None)) is not None:
+    if (first := next(messages, None)) is not None:
+        sys.path[:], code = first
         code.install()
         serve(messages, outgoing, Network())
