@@ -6,7 +6,8 @@ from waterspout import BatchBolt, Topology
 from waterspout.bolts import Aggregate, Count
 from waterspout.connectors import Block, FileSpout
 
-SPACES = [character for character in map(chr, range(0x3001)) if character.isspace()]
+ASCII_SPACES = bytes.maketrans(b" \t\v\f\r\x1c\x1d\x1e\x1f", b"\n" * 9)
+OTHER_SPACES = "|".join(filter(str.isspace, map(chr, range(0x80, 0x3001))))
 
 
 class Words(FileSpout):
@@ -15,10 +16,12 @@ class Words(FileSpout):
     outputs = ("word",)
 
     def parse(self, block):
-        text = block.data.decode()
-        for space in SPACES:
-            text = text.replace(space, "\n")
-        words = Block(text.encode()).lines()["line"]
+        import polars as pl
+
+        text = block.data.translate(ASCII_SPACES)
+        if not text.isascii():
+            text = pl.Series([text]).cast(str).str.replace_all(OTHER_SPACES, "\n").cast(bytes).item()
+        words = Block(text).lines()["line"]
         return words.filter(words != "").to_frame("word")
 
 
