@@ -25,7 +25,10 @@ _FIRST_FRAME_ROWS = 4096
 _FRAME_ROWS, _FRAME_SECONDS = 8192, 1.0
 _TINY_CALL_ROWS = 4
 # Rows that wait as Python objects fall out of the CPU's cache beyond this many, and then cost half as much again.
-CACHED_ROWS = 4096
+CACHED_ROWS = 2048
+# Each receiver pays for its part of a batch, so with many of them batches may be larger and older.
+_ROWS_PER_RECEIVER, _LINGER_SECONDS_PER_RECEIVER, _MOST_RECEIVERS = 400, 0.0004, 128
+_LINGER_SECONDS = 0.008
 
 
 @dataclass
@@ -110,6 +113,13 @@ class Pace:
 
     def _rows_in(self, seconds: float, measured_seconds: float) -> int:
         return max(1, int(min(_MOST_ROWS, self._rows * seconds / max(measured_seconds, 1e-12))))
+
+
+def batch_limits(receivers: int, any_takes_frames: bool) -> tuple[int, float]:
+    """The most rows that a busy task gathers before it sends them, and the most seconds that it holds one."""
+    receivers = min(receivers, _MOST_RECEIVERS)
+    rows = _FRAME_ROWS if any_takes_frames else CACHED_ROWS if receivers else CACHED_ROWS // 4
+    return max(rows, receivers * _ROWS_PER_RECEIVER), max(_LINGER_SECONDS, receivers * _LINGER_SECONDS_PER_RECEIVER)
 
 
 def bytes_per_row(rows: list[tuple[Any, ...]]) -> int:

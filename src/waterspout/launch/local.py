@@ -10,11 +10,11 @@ from waterspout.launch.code import Code
 from waterspout.launch.processes import die_with_parent
 from waterspout.model.plan import Plan
 from waterspout.runtime import wire
-from waterspout.runtime.affinity import home_cores
 from waterspout.runtime.host import Origin
 from waterspout.runtime.mesh import Network
 from waterspout.runtime.protocol import Assignment, Deliver, Order, WorkerHandle
 from waterspout.runtime.remote import Link, serve
+from waterspout.runtime.scheduling import home_cores
 
 
 class LocalLauncher:

@@ -122,7 +122,7 @@ class BoltExecutor(Executor[BoltTask]):
         return min(*self._tick_at.values(), self._watermarks.next_idle_at) - self.host.clock()
 
     def _take_from_inbox(self) -> None:
-        most_rows = _MOST_JOINED_ROWS if self._takes_frames else CACHED_ROWS // 4
+        most_rows = _MOST_JOINED_ROWS if self._takes_frames else CACHED_ROWS // 2
         step = self._inbox.take(min(most_rows, self._pace.window_rows() // 2))
         if isinstance(step, Work):
             self._slices = self._execute(step)

@@ -64,8 +64,14 @@ class Executor(Generic[T]):
 
     @property
     def row_calls(self) -> int:
-        """How often Python code has run for a single row, or for a whole frame."""
+        """A row bolt's calls of `execute`, or a spout's of `emit` and `emit_batch`."""
         raise NotImplementedError
+
+    @property
+    def busy_seconds(self) -> float:
+        """Time in hooks, without the time that they waited for credit."""
+        running_seconds = self.host.clock() - self._hook_since if self.hook and not self.gate.is_blocked else 0
+        return self._hook_seconds + running_seconds - self.gate.blocked_seconds
 
     def post(self, message: m.Message | None) -> None:
         """Any thread may call this, and it never blocks. None only wakes the executor."""
@@ -119,12 +125,10 @@ class Executor(Generic[T]):
         """Runs ten times a second on another thread, to do what can't wait for a long hook."""
 
     def statistics(self) -> ExecutorStats:
-        stats = ExecutorStats(self.id, [task.stats.take() for task in list(self.tasks.values())])
-        stats.busy_seconds = self._hook_seconds - self.gate.blocked_seconds
+        stats = ExecutorStats(self.id, [task.stats.take() for task in list(self.tasks.values())], self.busy_seconds)
         if (hook := self.hook) and self.task:
             stats.hook, stats.hook_task, stats.hook_seconds = hook, self.task.id, self.host.clock() - self._hook_since
             stats.blocked = self.gate.is_blocked
-            stats.busy_seconds += 0 if stats.blocked else stats.hook_seconds
         return stats
 
     def call(self, task: T, hook: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from waterspout.core.anchors import deliveries
+from waterspout.core.flow import batch_limits
 from waterspout.core.messages import Parcel
 from waterspout.core.placement import Placement
 from waterspout.runtime import pickling
@@ -25,9 +26,6 @@ Options: TypeAlias = dict[str, Any] | None
 
 _LEAST_LINGER_SECONDS = 0.001
 _BUSY_ROWS = 256
-# Each receiver pays for its part of a batch, so with many of them batches may be larger and older.
-_ROWS_PER_RECEIVER, _LINGER_SECONDS_PER_RECEIVER = 400, 0.0004
-_LEAST_RECEIVERS, _MOST_RECEIVERS = 20, 128
 
 
 class Outbox:
@@ -63,10 +61,9 @@ class Outbox:
         self._sealed: list[Run] = []
         self._lanes: dict[tuple[str, int | None] | None, Run] = {}
         self._sealed_rows = 0
-        receivers = len(placement.receivers(placement.seats[executor].component))
-        receivers = min(max(receivers, _LEAST_RECEIVERS), _MOST_RECEIVERS)
-        self._most_rows = receivers * _ROWS_PER_RECEIVER
-        self._most_linger_seconds = receivers * _LINGER_SECONDS_PER_RECEIVER
+        receivers = placement.receivers(placement.seats[executor].component)
+        kinds = {placement.plan.components[seat.component].kind for seat in receivers}
+        self._most_rows, self._most_linger_seconds = batch_limits(len(receivers), "batch bolt" in kinds)
         self._batch_rows = min(self._most_rows, gate.batch_rows())
         self._linger_seconds = _LEAST_LINGER_SECONDS
         self._timer_is_set = False

@@ -23,7 +23,7 @@ class Assignment(Struct):
     secret: bytes
     """Proves to its peers that it belongs to this incarnation."""
     home_core: int | None = None
-    """See `affinity`."""
+    """Where its tight threads run: see `scheduling`."""
 
 
 class Listening(Struct):

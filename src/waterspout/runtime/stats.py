@@ -36,7 +36,6 @@ class ExecutorStats(Struct):
     executor: int
     tasks: list[TaskStats]
     busy_seconds: float = 0.0
-    """Time in hooks, without the time that they waited for credit."""
     queue_fill: float = 0.0
     hook: str | None = None
     """The hook that is running."""

@@ -6,20 +6,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-# Beside a busy thread, each hop waits this long for the GIL, so Python's own 5 ms would dominate latency.
-# But every waiting thread wakes this often, so a worker with many executors needs longer.
-_LEAST_SWITCH_SECONDS, _SWITCH_SECONDS_PER_EXECUTOR, _MOST_SWITCH_SECONDS = 0.0005, 0.0002, 0.005
 # Batches are thousands of short-lived tuples, and collecting among them finds nothing.
 _GC_THRESHOLDS = 50_000, 10, 10
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
-def tuned_for(executors: int) -> Iterator[None]:
+def tuned() -> Iterator[None]:
+    """Afterwards it also puts back the switch interval, which `scheduling` varies."""
     switch_seconds, gc_thresholds = sys.getswitchinterval(), gc.get_threshold()
-    sys.setswitchinterval(
-        min(max(_SWITCH_SECONDS_PER_EXECUTOR * executors, _LEAST_SWITCH_SECONDS), _MOST_SWITCH_SECONDS)
-    )
     gc.set_threshold(*_GC_THRESHOLDS)
     _reuse_large_blocks()
     try:

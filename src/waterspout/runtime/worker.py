@@ -17,14 +17,14 @@ from waterspout.core.messages import Closed, Crashed, Message, Report
 from waterspout.core.placement import Placement, Seat
 from waterspout.model.plan import Program
 from waterspout.runtime import failures, pickling, printing
-from waterspout.runtime.affinity import Affinity
 from waterspout.runtime.bolt_executor import BoltExecutor
 from waterspout.runtime.executor import Executor
 from waterspout.runtime.host import Host, Origin
 from waterspout.runtime.mesh import Mesh
 from waterspout.runtime.protocol import Deliver, Event, Heartbeat, Lost, Order, Peek, Peeked, Peers, Printed
+from waterspout.runtime.scheduling import Load, Scheduler
 from waterspout.runtime.spout_executor import SpoutExecutor
-from waterspout.runtime.tuning import tuned_for
+from waterspout.runtime.tuning import tuned
 
 _WATCH_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 0.25
@@ -69,14 +69,14 @@ class Worker:
 
     def start(self, home_core: int | None = None) -> None:
         self._undo.enter_context(printing.catchable_stdout())
-        self._undo.enter_context(tuned_for(len(self.executors)))
+        self._undo.enter_context(tuned())
+        scheduler = Scheduler(len(self.executors), home_core)
         self._every(_WATCH_SECONDS, self._watch)
         self._every(_HEARTBEAT_SECONDS, self._beat)
         for service in (self._run_timers, self._run_chores, self._run_courier):
             self._services.append(self._start_thread(service.__name__, service))
         threads = {self._start_thread(one.plan.name, self._run_executor, one): one for one in self.executors.values()}
-        if home_core is not None:
-            self._every(_HEARTBEAT_SECONDS, partial(self._review, Affinity(home_core), threads))
+        self._every(_HEARTBEAT_SECONDS, partial(self._review, scheduler, threads))
 
     def stop(self, wait_seconds: float) -> None:
         """A hook that doesn't return in time is left to its daemon thread."""
@@ -191,8 +191,9 @@ class Worker:
         for executor in self.executors.values():
             executor.watch()
 
-    def _review(self, affinity: Affinity, threads: dict[int, Executor[Any]]) -> None:
-        affinity.review({thread: executor.row_calls for thread, executor in threads.items()}, self._services)
+    def _review(self, scheduler: Scheduler, threads: dict[int, Executor[Any]]) -> None:
+        if not self._is_stopped:
+            scheduler.review({id: Load(one.row_calls, one.busy_seconds) for id, one in threads.items()}, self._services)
 
     def _beat(self, with_memory: bool = True) -> None:
         if with_memory:
