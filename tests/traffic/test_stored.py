@@ -7,6 +7,8 @@ import re
 import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
@@ -51,6 +53,22 @@ def test_reruns_add_only_new_lines_and_no_address_is_stored(cli, tmp_path, home)
     assert xxh3_64_intdigest(b"203.0.113.150").to_bytes(8, "little") not in stored
     other = report_of(cli, log, "--name", "other")
     assert not {row["visitor"] for row in report["visitors"]} & {row["visitor"] for row in other["visitors"]}
+
+
+def test_what_an_earlier_release_stored_goes_on_exactly(cli, tmp_path, home):
+    """The archive is the folder that 0.1.0 left after the first 200 of these hits, without its job file and logs."""
+    hits = [one | {"site": ["a.example", "b.example"][at % 2]} for at, one in enumerate(many_hits(300, days=2))]
+    shutil.unpack_archive(ROOT / "tests" / "traffic" / "stored-0.1.0.tar.xz", home)
+    report = report_of(cli, append(tmp_path / "a.log", hits), "--name", "site")
+    assert without_visitors(comparable(report)) == without_visitors(expected(hits))
+
+
+def test_only_the_worker_loads_polars(tmp_path, home):
+    """Loading it twice, one after the other, would add a tenth of a second to every run."""
+    report = "import atexit, sys; atexit.register(lambda: print({'polars', 'numpy'} & set(sys.modules)))"
+    arguments = ["traffic", append(tmp_path / "a.log", [hit()]), "--name", "site", "--format", "%h %l %u %t"]
+    command = [sys.executable, "-c", f"{report}; from waterspout.cli import main; main()", *arguments]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.endswith("set()\n")
 
 
 def test_rules_are_kept_and_change_only_when_asked(cli, tmp_path):

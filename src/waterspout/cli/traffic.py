@@ -111,9 +111,9 @@ def traffic(
 
         stand_by(columnar=True)
     from waterspout.control.home import RunFolder
+    from waterspout.traffic import running
     from waterspout.traffic.formats import ReadOptions
     from waterspout.traffic.results import Results, database_in
-    from waterspout.traffic.running import following_run, hand_over, plain_errors, settled_rules, showing_progress
     from waterspout.traffic.scratch import scratch_folder
     from waterspout.traffic.sources import log_spouts
     from waterspout.traffic.topology import Job, traffic_topology
@@ -134,13 +134,16 @@ def traffic(
             f"--detach makes no report. Ask for one with `waterspout traffic --name {name}`.",
         ),
     )
-    with plain_errors(), ExitStack() as stack:
+    running.leave_cores_to_executors()
+    with running.plain_errors(), ExitStack() as stack:
         scratch = None if name is not None else stack.enter_context(scratch_folder())
         results = Results(database_in(scratch or RunFolder(name or "").path))
         if not sources and not results.exists():
             raise WaterspoutError(f"{control.Run(name or '').name!r} has counted no traffic.")
         given = {"all": count_all, "tz": tz, "match": match, "exclude": exclude, "own_host": own_host}
-        rules = settled_rules(results, name, given | {"param": param, "visitor": visitor, "time": time}, change_rules)
+        rules = running.settled_rules(
+            results, name, given | {"param": param, "visitor": visitor, "time": time}, change_rules
+        )
         options = ReadOptions(format, rules.visitor, rules.time, encoding, rules.tz, date_order)
         if ui:
             from waterspout.web.serving import serving_dashboard
@@ -149,8 +152,8 @@ def traffic(
             link = stack.enter_context(serving_dashboard(results.database, name, host, port, public_url, **opening))
             print(f"Dashboard: {link}", file=sys.stderr, flush=True)
         is_over = True
-        if sources and name is not None and not follow and (run := following_run(name, results)):
-            hand_over(run, sources, results, rules, options)
+        if sources and name is not None and not follow and (run := running.following_run(name, results)):
+            running.hand_over(run, sources, results, rules, options)
         elif sources:
             spouts = log_spouts(sources, options, follow=follow)
             job = Job(rules, change_rules, scratch, options if follow and "files" in spouts else None)
@@ -161,7 +164,7 @@ def traffic(
                 control.submit(topology, name, ray=ray, storage=storage)
                 print(f"{name} is counting. See its figures with `waterspout traffic --name {name}`.", file=sys.stderr)
             else:
-                with showing_progress(results, follow=follow) as show:
+                with running.showing_progress(results, follow=follow) as show:
                     is_over = topology.run(name, on_status=show, ray=ray, storage=storage).status == "finished"
         if not (is_over or follow):
             print("Stopped before the end of the input: the figures are partial.", file=sys.stderr)

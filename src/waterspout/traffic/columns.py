@@ -149,9 +149,19 @@ def run_sums(column: Column, starts: Column) -> Column:
     return sums
 
 
+def run_numbers(starts: Column, total: int) -> Column:
+    """For each row, which run it is in."""
+    if len(starts) * _LONG_RUN_ROWS**2 < total:
+        return np.repeat(np.arange(len(starts)), run_lengths(starts, total))
+    # On short runs `repeat` is slower, and it keeps the other threads waiting.
+    numbers = np.zeros(total, np.intp)
+    numbers[starts[1:]] = 1
+    return np.cumsum(numbers, out=numbers)
+
+
 def spread(values: Column, starts: Column, total: int) -> Column:
     """Each run's value, on every row of the run."""
-    return values if len(starts) == total else np.repeat(values, run_lengths(starts, total))
+    return values if len(starts) == total else values.take(run_numbers(starts, total))
 
 
 def summed(rows: Columns, keys: Column, measures: Sequence[str]) -> Columns:
@@ -181,7 +191,7 @@ def distinct(keys: Column) -> tuple[Column, Column]:
     order, ordered = in_order(keys)
     starts = run_starts(ordered)
     places = np.empty(len(keys), np.intp)
-    places[order] = spread(np.arange(len(starts)), starts, len(keys))
+    places[order] = run_numbers(starts, len(keys))
     return order.take(starts), places
 
 

@@ -102,6 +102,7 @@ def test_a_cut_line_is_rejected_wherever_it_is_cut():
     cut = [line[:end] for end in range(1, len(line)) if end not in whole]
     cut += [line[start:] for start in range(len("192.0.2.1"), len(line) - 1)]
     glued = [line[:end] + line for end in range(line.index("[") + 1, len(line) + 1)]
+    glued.append(line.replace("512 ", "512"))
     result = read(*cut, *glued, *[line] * 5)
     assert result.rejected == list(range(1, len(cut) + len(glued) + 1))
 

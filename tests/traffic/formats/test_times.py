@@ -71,15 +71,25 @@ def test_a_leap_second_counts_as_the_second_before(spelling):
 
 @given(
     st.lists(
-        st.tuples(st.integers(0, 10**4), st.integers(0, 6), st.integers(0, 30), st.sampled_from("0 9:.é")), min_size=1
+        st.tuples(st.integers(0, 10**4), st.integers(0, 8), st.integers(0, 30), st.sampled_from("0 9:.é")), min_size=1
     )
 )
 def test_a_time_reads_the_same_among_others_as_alone(draws):
-    spellings = ["%F %T", "%FT%T.%f", "%d/%b/%Y:%T +0100", "%F %T+0200", "%Y%m%d%H%M%S", "%F %H:%M", "%F %T"]
+    spellings = [
+        "%F %T",
+        "%FT%T.%f",
+        "%d/%b/%Y:%T +0100",
+        "%F %T+0200",
+        "%Y%m%d%H%M%S",
+        "%F %H:%M",
+        "%s",
+        "%s250",
+        "43645.%f0",
+    ]
     texts = []
     for second, spelling, place, noise in draws:
         text = datetime.fromtimestamp(1_561_800_000 + second, UTC).strftime(spellings[spelling])
-        texts.append(text[:place] + noise + text[place + 1 :] if 10 < place < len(text) else text)
+        texts.append(text[:place] + noise + text[place + 1 :] if 5 < place < len(text) else text)
     clock = Clock(date_order="ymd")
     together = clock.read(pl.Series(texts))["time"].to_list()
     assert together == [clock.read(pl.Series([text]))["time"][0] for text in texts]

@@ -29,7 +29,6 @@ from waterspout.traffic.counting.rows import counts, with_all_sites
 from waterspout.traffic.counting.streams import (
     AGENT_PANELS,
     COUNTS,
-    DAY_SECONDS,
     LINES,
     NAMES,
     NO_ID,
@@ -37,7 +36,7 @@ from waterspout.traffic.counting.streams import (
     VIEWS,
     Panel,
 )
-from waterspout.traffic.formats import PERCENT_ENCODE
+from waterspout.traffic.formats import DAY_SECONDS, PERCENT_ENCODE
 from waterspout.traffic.rules import STATIC_ENDINGS, Rules
 
 _STATIC = rf"(?i-u)\.(?:{'|'.join(STATIC_ENDINGS)})$"

@@ -38,12 +38,12 @@ from waterspout.traffic.counting.streams import (
     COUNT_MEASURES,
     COUNTS,
     DAY_MEASURES,
-    DAY_SECONDS,
     DAYS,
     NO_ID,
     VIEW_PANELS,
     Panel,
 )
+from waterspout.traffic.formats import DAY_SECONDS
 from waterspout.traffic.results.database import LAST_SEEN_SECONDS
 from waterspout.traffic.rules import Rules
 
@@ -85,9 +85,9 @@ class Counter:
         window = range(self._rules.earliest_clock(now) - LAST_SEEN_SECONDS, now + DAY_SECONDS)
         figures_of = partial(self._visit_figures, window)
         yield from _by_site_and_in_all(after, figures_of)
-        for stream, rows in (
-            _by_site_and_in_all(visits.in_time_order(before, "first"), figures_of) if length(before) else ()
-        ):
+        if not length(before):
+            return
+        for stream, rows in _by_site_and_in_all(visits.in_time_order(before, "first"), figures_of):
             if stream != BUSIEST:
                 yield stream, negated(rows, DAY_MEASURES if stream == DAYS else COUNT_MEASURES)
 

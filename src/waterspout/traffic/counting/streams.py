@@ -8,8 +8,6 @@ ALL_SITES = 0
 NO_ID = 0
 """Stands for a value that the line lacks."""
 
-DAY_SECONDS = 86_400
-
 
 class Panel(IntEnum):
     """What a row of `COUNTS` is about. The numbers are part of the day files' format."""

@@ -48,19 +48,13 @@ class Summer:
             yield "lines", lines.select("counted", "filtered", rejected=pl.lit(0)).sum()
         if (rejects := frames.get(REJECTS)) is not None:
             yield "lines", pl.DataFrame({"counted": [0], "filtered": [0], "rejected": [rejects.height]})
-            yield (
-                "rejects",
-                rejects.select("source", "line", "reason", "text").sort("source", "line").head(MOST_REJECTS),
-            )
+            first = rejects.select("source", "line", "reason", "text").sort("source", "line").head(MOST_REJECTS)
+            yield "rejects", first
         if (sources := frames.get(SOURCES)) is not None:
             yield "sources", sources
         if (days := frames.get(DAYS)) is not None:
-            yield (
-                "days",
-                self._placed(pl.DataFrame(_net(days, ("day", "site"), DAY_MEASURES))).select(
-                    "site", "date", *DAY_MEASURES
-                ),
-            )
+            net = pl.DataFrame(_net(days, ("day", "site"), DAY_MEASURES))
+            yield "days", self._placed(net).select("site", "date", *DAY_MEASURES)
         if (busiest := frames.get(BUSIEST)) is not None:
             yield "visitors", self._visitors(busiest)
         if (counts := frames.get(COUNTS)) is not None:

@@ -17,6 +17,7 @@ from waterspout.traffic.columns import (
     only,
     pick,
     run_lengths,
+    run_numbers,
     run_starts,
     run_sums,
     spread,
@@ -24,7 +25,8 @@ from waterspout.traffic.columns import (
     take,
 )
 from waterspout.traffic.counting.rows import PLACE, counts, placed_key, within
-from waterspout.traffic.counting.streams import DAY_MEASURES, DAY_SECONDS, NO_ID, Panel
+from waterspout.traffic.counting.streams import DAY_MEASURES, NO_ID, Panel
+from waterspout.traffic.formats import DAY_SECONDS
 
 MOST_GAP_SECONDS = 30 * 60
 
@@ -83,7 +85,7 @@ def visits_in(spans: Columns) -> Columns:
 def _stretches(visitors: Column, first: Column, last: Column) -> Column:
     """Added to the rows' seconds, it puts each visitor on one long time line after the one before."""
     stretch_seconds = int(last.max()) - int(first.min()) + 1
-    return spread(np.arange(len(visitors)) * stretch_seconds, visitors, len(first))
+    return run_numbers(visitors, len(first)) * stretch_seconds
 
 
 def visitors_of(visits: Columns) -> Columns:

@@ -7,6 +7,9 @@ The spouts of `waterspout.traffic.sources` emit three streams, all as frames:
 - `SOURCES`, of `SOURCE_FIELDS`: how a source is being read. Rows may repeat, so keep the last for each source.
 
 Blank, comment, title and header lines are in none of them. In a named run, only hits hold client addresses.
+
+A log's first lines go through `recognition`, which picks one of the `layouts`. For each block of `lines`, the `reader`
+has that layout cut out the text of the `roles`, `times` read the clock, and `hits` tidy the rest. `emitter` sends it.
 """
 
 from __future__ import annotations
@@ -14,6 +17,8 @@ from __future__ import annotations
 import codecs
 from dataclasses import dataclass
 from typing import Literal
+
+DAY_SECONDS = 86_400
 
 REJECTS = "rejects"
 SOURCES = "sources"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from waterspout import WaterspoutError
+from waterspout.traffic.formats import DAY_SECONDS
 
 WITHIN_HOUR = "\x1f"
 """Stands for minutes and seconds that the caller has taken out, so that one reading serves a whole hour."""
@@ -22,7 +23,6 @@ COMPACT = r"^((?:19|20)[0-9]{2})([0-9]{2})([0-9]{2})[T _]?([0-9]{2})([0-9]{2})([
 
 SPREADSHEET_DAYS = r"^[3-5][0-9]{4}(?:[.,][0-9]+)?$"
 SPREADSHEET_DAYS_TO_1970 = 25_569
-DAY_SECONDS = 86_400
 
 LAST_SECOND = 59
 """A leap second, written as 60, counts as the one before it, and so stays in its day."""

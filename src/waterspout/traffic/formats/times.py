@@ -10,16 +10,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
-from waterspout.traffic.columns import Column, nulls, patched, per_distinct, run_starts, spread, where
+from waterspout.traffic.columns import Column, nulls, patched, per_distinct, run_numbers, run_starts, where
+from waterspout.traffic.formats import DAY_SECONDS
 from waterspout.traffic.formats.lines import LineError, as_binary
 from waterspout.traffic.formats.spellings import (
     COMPACT,
-    DAY_SECONDS,
     EPOCH,
     LAST_SECOND,
     SPREADSHEET_DAYS,
@@ -37,9 +38,6 @@ _LONGEST_BYTES = 80
 _WORD_BYTES = 8
 _PROBE_ROWS = 1000
 _NO_SECONDS = r"^([^:]*[ T][0-9]{1,2}:[0-5][0-9])([^:0-9].*)?$"
-_IN_PLACE = re.compile(rb":[0-5][0-9]:[0-5][0-9](?:[.,][0-9]+)?(?:[^:0-9]|$)")
-_DIGITS = {1: (600, 5), 2: (60, 9), 4: (10, 5), 5: (1, 9)}
-"""By its place in :MM:SS, the seconds that a digit stands for, and its highest value."""
 _SCHEMA = {"time": pl.Int64, "offset": pl.Int64}
 
 _TEXT = pl.col("text")
@@ -49,6 +47,24 @@ _AFTER_CUT = _TEXT.str.slice(_CUT + 6).str.strip_chars_start(".,0123456789")
 _HOUR = pl.concat_str(_TEXT.str.head(_CUT), _AFTER_CUT, separator=WITHIN_HOUR)
 _MINUTES, _SECONDS = (_TEXT.str.slice(_CUT + start, 2).cast(pl.Int64) for start in (1, 4))
 _WITHIN = _MINUTES * 60 + _SECONDS.clip(upper_bound=LAST_SECOND)
+
+
+class _Clockface(NamedTuple):
+    """The part of a time that changes quickly, as it can be found at one place in a whole column."""
+
+    pattern: re.Pattern[bytes]
+    digits: dict[int, tuple[int | None, int]]
+    """By place: the seconds that a digit stands for, or None if it stays in the text, and its highest value.
+    Other digits are a fraction."""
+
+
+_CLOCKFACES = (
+    _Clockface(
+        re.compile(rb":[0-5][0-9]:[0-5][0-9](?:[.,][0-9]+)?(?:[^:0-9]|$)"),
+        {1: (600, 5), 2: (60, 9), 4: (10, 5), 5: (1, 9)},
+    ),
+    _Clockface(re.compile(EPOCH.encode()), {at: (10 ** (9 - at) if at > 5 else None, 9) for at in range(10)}),
+)
 
 
 class AmbiguousDate(LineError):
@@ -79,7 +95,7 @@ class Clock:
             return pl.DataFrame({"time": times, "offset": offsets}, _SCHEMA)
 
         times, offsets = per_distinct(split["hour"], read_hours)
-        run_of_row = pl.Series(spread(np.arange(len(runs), dtype=np.uint32), runs, len(texts)))
+        run_of_row = pl.Series(run_numbers(runs, len(texts)).astype(np.uint32))
         return self._in_zone(
             (times + split["within"]).gather(run_of_row) + pl.Series(within), offsets.gather(run_of_row)
         )
@@ -121,21 +137,24 @@ def _split_in_place(texts: pl.Series) -> tuple[Column, pl.Series, Column]:
 
     A time whose minutes and seconds aren't where a sample has them is a run of its own, with no hour.
     """
-    sample = texts[len(texts) // 2] or texts.first(ignore_nulls=True) or ""
+    sample = str(texts[len(texts) // 2] or texts.first(ignore_nulls=True) or "")
     width, within = len(sample.encode()), np.zeros(len(texts), np.int16)
-    if not (_WORD_BYTES <= width < _LONGEST_BYTES and (found := _IN_PLACE.search(sample.encode()))):
+    matches = [(found, face) for face in _CLOCKFACES if (found := face.pattern.search(sample.encode()))]
+    if not (matches and _WORD_BYTES <= width < _LONGEST_BYTES):
         return np.arange(len(texts)), nulls(len(texts)), within
+    found, face = matches[0]
     fits = texts.str.len_bytes().to_numpy() == width
     even = where(fits, texts, otherwise=sample).cast(pl.Binary)
     matrix = even.bin.reinterpret(dtype=pl.Array(pl.UInt8, width)).to_numpy(writable=True)
     for place, byte in enumerate(found[0]):
         column = matrix[:, found.start() + place]
         if chr(byte).isdigit():
-            seconds, most = _DIGITS.get(place, (0, 9))
+            seconds, most = face.digits.get(place, (0, 9))
             digits = column - np.uint8(ord("0"))
             fits &= digits <= most
-            within += digits * np.int16(seconds)
-            column[:] = ord("0")
+            if seconds is not None:
+                within += digits * np.int16(seconds)
+                column[:] = ord("0")
         else:
             fits &= column == byte
     word_starts = {*range(0, width - _WORD_BYTES, _WORD_BYTES), width - _WORD_BYTES}

@@ -54,16 +54,15 @@ class Combined(Layout, frozen=True):
     verbatim_requests = True
 
     def split(self, lines: Lines, options: ReadOptions) -> pl.DataFrame:
-        roles = assign_roles(self.columns, options)
+        names = {role: self.columns[at] for role, (at,) in assign_roles(self.columns, options).positions.items()}
         fields = _fields(lines.unescaped(), every_column=bool(options.visitor or options.time))
-        is_absent = {name: fields[name].null_count() == len(lines) for name in _OPTIONAL_COLUMNS}
-        positions = {
-            role: among
-            for role, among in roles.positions.items()
-            if role == "time" or not is_absent.get(self.columns[among[0]])
-        }
+
+        def is_recorded(name: str) -> bool:
+            return name not in _OPTIONAL_COLUMNS or fields[name].count() > 0
+
         return pl.DataFrame(
-            {WHOLE: fields[WHOLE]} | {role: fields[self.columns[at]] for role, (at,) in positions.items()}
+            {WHOLE: fields[WHOLE]}
+            | {role: fields[name] for role, name in names.items() if role == "time" or is_recorded(name)}
         )
 
 
@@ -80,7 +79,7 @@ def _fields(lines: Lines, *, every_column: bool) -> dict[str, pl.Series]:
 
     def read_extras(rows: Column) -> pl.DataFrame:
         extras = lines.cut(np.where(has_agent, quotes[5], quotes[1])[rows] + 1, lines.ends[rows]).to_frame("extras")
-        without_result = pl.col("extras").str.replace("^ [^ \t]+ [^ \t]+", "")
+        without_result = pl.col("extras").str.replace('^ [^ \t]+ [^ \t"]+', "")
         return _extras(patched(extras, ~has_agent[rows], lambda common: extras[common].select(without_result)))
 
     plain = pl.DataFrame({WHOLE: is_sound, "x_forwarded_for": nulls(len(lines))})

@@ -66,7 +66,7 @@ def _above_data(layout: Delimited, lines: list[str]) -> list[str]:
     One with a date and enough cells looks much like data instead, and has to stand out from the lines further down.
     """
     filled = list(filter(has_content, lines[: 2 * MOST_TITLE_LINES]))
-    found = []
+    found: list[str] = []
     for at, line in enumerate(lines[:MOST_TITLE_LINES]):
         cells = split_line(line, layout.separator)
         if len(cells) >= sum(map(bool, layout.columns)) and any(map(is_time, cells)):
