@@ -11,10 +11,10 @@ import pytest
 
 from tests.traffic.logs import DAY, MIDNIGHT, hit
 from tests.traffic.reference import AGENTS, CHROME, comparable, expected
-from waterspout import WaterspoutError
+from waterspout import Spout, WaterspoutError
 from waterspout.testing import ListSpout, TopologyHarness
 from waterspout.traffic.counting import counter
-from waterspout.traffic.formats import HIT_FIELDS, REJECT_FIELDS, REJECTS, SOURCE_FIELDS, SOURCES
+from waterspout.traffic.formats import HIT_FIELDS, OUTPUTS
 from waterspout.traffic.results import Results, database_in
 from waterspout.traffic.rules import Rules
 from waterspout.traffic.running import settled_rules
@@ -47,9 +47,8 @@ def random_hits(rng):
 
 class Run:
     def __init__(self, folder, job=None, *, counters=2, named=True, **options):
-        outputs = {"default": HIT_FIELDS, REJECTS: REJECT_FIELDS, SOURCES: SOURCE_FIELDS}
         job = replace(job or Job(), scratch=folder)
-        topology = traffic_topology({"logs": ListSpout([], outputs)}, job, counters=counters)
+        topology = traffic_topology({"logs": ListSpout([], OUTPUTS)}, job, counters=counters)
         self.harness = TopologyHarness(topology, {"logs": []}, named=named, **options)
         self.results = Results(database_in(folder))
 
@@ -91,6 +90,26 @@ def test_every_figure_is_exact(seed, tmp_path, monkeypatch):
     for site in [None, *SITES]:
         report = run.results.report(site=site, top=10_000)
         assert comparable(report) == expected(hits, site=site, count_all=rules.all, param="q")
+
+
+def test_a_temporary_run_commits_counts_together_with_their_names(tmp_path, monkeypatch):
+    """Barriers come often, and `count` lags behind `classify`."""
+    monkeypatch.setattr(Classify, "most_rows", 1)
+    monkeypatch.setattr(Count, "most_rows", 1)
+    monkeypatch.setattr("waterspout.traffic.topology._CHECKPOINT_SECONDS", 0.01)
+    hits = [hit(number, target=f"/{number}") for number in range(100)]
+
+    class Hits(Spout):
+        outputs = OUTPUTS
+
+        def next_tuple(self):
+            for one in hits[self.context.task_index :: self.context.task_count]:
+                self.emit_batch(pl.DataFrame([one], schema=HIT_FIELDS))
+                yield
+            self.done()
+
+    traffic_topology({"logs": Hits()}, Job(scratch=tmp_path)).run()
+    assert comparable(Results(database_in(tmp_path)).report(top=1000)) == expected(hits)
 
 
 def test_a_late_view_joins_two_visits(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -106,6 +107,8 @@ def traffic(
     public_url: PublicUrl = None,
 ) -> None:
     """Count page views and visitors in web logs. With --name and no source: report what is stored."""
+    # The executors run side by side already, and Polars' own threads would mostly wait for each other.
+    os.environ.setdefault("POLARS_MAX_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
     if name and sources and not (ray or detach):
         from waterspout.launch.spare import stand_by
 
@@ -134,7 +137,6 @@ def traffic(
             f"--detach makes no report. Ask for one with `waterspout traffic --name {name}`.",
         ),
     )
-    running.leave_cores_to_executors()
     with running.plain_errors(), ExitStack() as stack:
         scratch = None if name is not None else stack.enter_context(scratch_folder())
         results = Results(database_in(scratch or RunFolder(name or "").path))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,14 +15,6 @@ from waterspout.traffic.results import Results
 from waterspout.traffic.rules import Rules, mixed_rules
 
 _POLL_SECONDS = 0.1
-
-
-def leave_cores_to_executors() -> None:
-    """The executors run side by side already, and Polars' own threads would mostly wait for each other.
-
-    Workers inherit the setting, which Polars reads when it is imported.
-    """
-    os.environ.setdefault("POLARS_MAX_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
 
 
 def settled_rules(results: Results, name: str | None, given: dict[str, Any], may_change: bool) -> Rules:

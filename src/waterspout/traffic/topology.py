@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _MOST_PARALLELISM = 4
 _MOST_PATIENCE = 4
+_CHECKPOINT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def traffic_topology(
     cores = min(os.cpu_count() or 1, _MOST_PARALLELISM)
     readers, parallelism = max(workers, cores), max(workers, cores // 2)
     # A line shows once a checkpoint covers it.
-    topology = Topology("traffic", workers=workers, checkpoint_seconds=0.5 if follow else 1)
+    topology = Topology("traffic", workers=workers, checkpoint_seconds=_CHECKPOINT_SECONDS / (2 if follow else 1))
     classify = topology.bolt("classify", Classify(job.rules), parallelism)
     topology.bolt("count", Count(job), counters or parallelism).fields("classify", "day", "visitor", stream=VIEWS)
     total = topology.bolt("sum", Sum(job))

@@ -30,6 +30,7 @@ _PIECES = ("head", "request", "result", "referrer", "gap", "agent")
 _NO_USER, _TIME_CHARACTERS = " - - [", len("10/May/2024:12:00:01 +0000")
 _USUAL_RESULT = r"^ [0-9]{3} (?:[0-9]+|-) ?$"
 _SOUND_RESULT = r"^ (?:[0-9]{3}|[-0]) (?:[0-9]+|-)(?:[ \t]|$)"
+
 _IP = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[?(?:[0-9A-Fa-f:]*::[0-9A-Fa-f:.]*|(?:[0-9A-Fa-f]+:){7}[0-9A-Fa-f]+)\]?)"
 _ADDRESSES = rf"(?:unknown, ?)*{_IP}(?::[0-9]+)?(?:, ?[^ ,\"]+)*"
 _SYSLOG = r"^(?:<[0-9]+>)?(?:[A-Z][a-z]{2} +[0-9]+ [0-9:]{8}|[0-9-]{10}T[^ ]+) [^ ]+ [^ ]+: "
@@ -80,7 +81,8 @@ def _fields(lines: Lines, *, every_column: bool) -> dict[str, pl.Series]:
     def read_extras(rows: Column) -> pl.DataFrame:
         extras = lines.cut(np.where(has_agent, quotes[5], quotes[1])[rows] + 1, lines.ends[rows]).to_frame("extras")
         without_result = pl.col("extras").str.replace('^ [^ \t]+ [^ \t"]+', "")
-        return _extras(patched(extras, ~has_agent[rows], lambda common: extras[common].select(without_result)))
+        after_result = patched(extras, ~has_agent[rows], lambda common: extras[common].select(without_result))
+        return per_distinct(after_result["extras"], _extras)
 
     plain = pl.DataFrame({WHOLE: is_sound, "x_forwarded_for": nulls(len(lines))})
     fields = {
@@ -137,11 +139,9 @@ def _odd_heads(heads: pl.Series) -> pl.DataFrame:
     """A head that makes no sense gets no time, which rejects its line."""
     parts = heads.str.replace(_SYSLOG, "").str.strip_chars_start().str.splitn(" [", 2).struct.unnest()
     who, time = parts.get_columns()
-    found = per_distinct(who, lambda distinct: distinct.str.extract_groups(_WHO).struct.unnest()).with_columns(
-        time=time
-    )
+    found = per_distinct(who, lambda distinct: distinct.str.extract_groups(_WHO).struct.unnest())
     time_local = pl.col("time").str.strip_suffix("] ")
-    return found.select(
+    return found.with_columns(time=time).select(
         "ident",
         "remote_user",
         remote_addr=pl.coalesce("first", "second", pl.lit("")),
@@ -150,10 +150,10 @@ def _odd_heads(heads: pl.Series) -> pl.DataFrame:
     )
 
 
-def _extras(frame: pl.DataFrame) -> pl.DataFrame:
+def _extras(texts: pl.Series) -> pl.DataFrame:
     """Forwarded addresses follow the agent at once, or stand later in quotes or under a name that says so."""
     extras, following = pl.col("extras"), pl.col("following")
-    found = frame.with_columns(following=extras.str.extract(_FORWARDED_NEXT))
+    found = texts.to_frame("extras").with_columns(following=extras.str.extract(_FORWARDED_NEXT))
     return found.select(
         whole=extras.str.contains(_SOUND_EXTRAS) & ~extras.str.contains(_ANOTHER_LINE),
         x_forwarded_for=pl.coalesce(
