@@ -15,6 +15,9 @@ from urllib.parse import quote
 
 from bench.measure import WATERSPOUT, BenchError, measure, print_table
 
+_COPIES = 8
+"""Spelling a line takes ten times as long as counting it, so each is written this many times."""
+
 AGENTS = [
     f"Mozilla/5.0 ({system}) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{version}.0.0.0 Safari/537.36"
     for system in ("X11; Linux x86_64", "Windows NT 10.0; Win64; x64")
@@ -155,15 +158,14 @@ FORMATS = {
 }
 
 
-def main(megabytes: int = 50) -> None:
+def main(megabytes: int = 120) -> None:
     rows, reference = [], 0.0
     with tempfile.TemporaryDirectory() as folder:
         for name, format in FORMATS.items():
-            count = megabytes * 10**6 * 100 // len(format.text(list(requests(100))))
+            count = megabytes * 10**6 * 100 // len(format.text(list(requests(100)))) // _COPIES
             log = Path(folder, "requests.log")
-            with log.open("w") as file:
-                file.write(format.header)
-                file.writelines(f"{format.line(request)}\n" for request in requests(count))
+            log.write_text(format.header + "".join(f"{format.line(view)}\n" for view in requests(count)) * _COPIES)
+            count *= _COPIES
             options = ["--format", format.option] if format.option else []
             run = measure([WATERSPOUT, "traffic", str(log), "--json", "--name", "formats", *options])
             if (lines := json.loads(run.stdout)["lines"])["counted"] != count:

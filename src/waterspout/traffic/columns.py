@@ -114,7 +114,10 @@ def in_order(keys: Column) -> tuple[Column, Column]:
 
 def sorted_by(rows: Columns, name: str) -> Columns:
     keys = rows[name]
-    return rows if _is_constant(keys) or (keys[1:] >= keys[:-1]).all() else take(rows, in_order(keys)[0])
+    if _is_constant(keys) or (keys[1:] >= keys[:-1]).all():
+        return rows
+    order, ordered = in_order(keys)
+    return {field: ordered if field == name else pick(column, order) for field, column in rows.items()}
 
 
 def run_starts(*columns: Column) -> Column:

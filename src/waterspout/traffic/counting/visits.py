@@ -20,6 +20,7 @@ from waterspout.traffic.columns import (
     run_numbers,
     run_starts,
     run_sums,
+    sorted_by,
     spread,
     summed,
     take,
@@ -45,7 +46,8 @@ def in_time_order(rows: Columns, time: str) -> Columns:
     order, keys = in_order(within(rows["key"], rows["site"]))
     if len(visitors := run_starts(keys)) < len(keys):
         seconds = rows[time].take(order)
-        order = order.take(in_order(_stretches(visitors, seconds, seconds) + seconds)[0])
+        line = _stretches(visitors, seconds, seconds) + seconds
+        order = sorted_by({"line": line, "order": order}, "line")["order"]
     return take(rows, order)
 
 
