@@ -97,6 +97,8 @@ def test_a_temporary_run_commits_counts_together_with_their_names(tmp_path, monk
     monkeypatch.setattr(Classify, "most_rows", 1)
     monkeypatch.setattr(Count, "most_rows", 1)
     monkeypatch.setattr("waterspout.traffic.topology._CHECKPOINT_SECONDS", 0.01)
+    count = counter.Counter.count
+    monkeypatch.setattr(counter.Counter, "count", lambda *arguments: time.sleep(0.02) or count(*arguments))
     hits = [hit(number, target=f"/{number}") for number in range(100)]
 
     class Hits(Spout):
@@ -105,6 +107,7 @@ def test_a_temporary_run_commits_counts_together_with_their_names(tmp_path, monk
         def next_tuple(self):
             for one in hits[self.context.task_index :: self.context.task_count]:
                 self.emit_batch(pl.DataFrame([one], schema=HIT_FIELDS))
+                time.sleep(0.004)
                 yield
             self.done()
 

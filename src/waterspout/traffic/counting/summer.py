@@ -79,10 +79,9 @@ class Summer:
         named = self._with_names(rows.filter(panel >= Panel.PAGE), "id", "name")
         # A page that only loses an entry or an exit comes without its name, and has its row already.
         name = pl.when(id == NO_ID).then(pl.lit(OTHER)).otherwise(pl.col("name").fill_null("")).alias("name")
-        pages = named.filter(panel == Panel.PAGE).select(
-            "site", "date", id.reinterpret(signed=True), name, *COUNT_MEASURES
-        )
-        yield "pages", pages.sort("site", "date", "id")
+        # In the table's order, rows go in faster.
+        pages = named.filter(panel == Panel.PAGE).with_columns(id.reinterpret(signed=True), name).sort("day", "id")
+        yield "pages", pages.select("site", "date", "id", "name", *COUNT_MEASURES)
         panel_name = panel.replace_strict({int(one): one.field for one in Panel}, return_dtype=pl.String)
         yield "breakdowns", named.filter(panel > Panel.PAGE).select("site", panel_name, "date", name, "hits", "uv")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from waterspout import WaterspoutError
 from waterspout.traffic.formats import ReadOptions
@@ -36,9 +37,11 @@ def has_content(line: str) -> bool:
 
 def recognise(head: bytes, options: ReadOptions) -> Layout | None:
     """The layout, or None if there are only blank lines and comments so far."""
-    lines = [line for line in head.decode().split("\n", _SAMPLE_LINES[-1] * 10)[:-1] if not is_blank(line)]
+    is_combined = not options.format and _is_plainly_combined(head)
+    texts = [] if is_combined else head.decode().split("\n", _SAMPLE_LINES[-1] * 10)[:-1]
+    lines = list(filterfalse(is_blank, texts))
     try:
-        layout = _recognise(lines, options)
+        layout = Combined() if is_combined else _recognise(lines, options)
         if layout:
             assign_roles(layout.columns, options)
     except ColumnError as error:
@@ -57,14 +60,17 @@ def speaks_for_all_lines(head: bytes, options: ReadOptions) -> bool:
     return layout is not None and not isinstance(layout, W3C)
 
 
+def _is_plainly_combined(head: bytes) -> bool:
+    """Servers leave thousands of small files, and this settles most of them at a glance."""
+    majority = head.split(b"\n", _SAMPLE_LINES[0] // 2 + 1)[:-1]
+    return bool(majority) and all(SIGNATURE.match(line.decode()) for line in majority)
+
+
 def _recognise(lines: Sequence[str], options: ReadOptions) -> Layout | None:
     if options.format and options.format not in BUILT_IN:
         return _given(lines, options)
     if directive := next((line for line in lines if line.startswith(W3C_FIELDS)), None):
         return W3C.of(directive)
-    # Servers leave thousands of small files, so what settles most of them comes first.
-    if lines and all(map(SIGNATURE.match, lines[: _SAMPLE_LINES[0] // 2 + 1])):
-        return Combined()
     problem = None
     for size in _SAMPLE_LINES:
         sample = lines[:size]

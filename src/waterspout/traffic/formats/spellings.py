@@ -27,6 +27,8 @@ SPREADSHEET_DAYS_TO_1970 = 25_569
 LAST_SECOND = 59
 """A leap second, written as 60, counts as the one before it, and so stays in its day."""
 
+_DIGIT = re.compile(r"\d")
+_MINUTE_AND_SECOND = re.compile(r":[0-5][0-9]:[0-5][0-9](?![:0-9])")
 _FIRST_DAY = date(1970, 1, 1)
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _OFFSET = r"(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?"
@@ -71,7 +73,10 @@ def readings(text: str) -> dict[str | None, Reading]:
 
 
 def is_time(text: str) -> bool:
-    return 5 <= len(text) < 80 and any(map(str.isdigit, text)) and bool(readings(text))
+    if not 5 <= len(text) < 80 or not _DIGIT.search(text):
+        return False
+    # On the hour, most times of a log have been read before.
+    return bool(readings(_MINUTE_AND_SECOND.sub(":00:00", text)))
 
 
 def evident_order(batches: Iterable[Iterable[str]]) -> str | None:
