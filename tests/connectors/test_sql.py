@@ -225,3 +225,38 @@ def test_errors_never_show_the_password(postgres):
         with pytest.raises(TopologyError) as raised:
             SqlSink(url, "t")
         assert "s3cret" not in str(raised.value)
+
+
+PRICES = """
+import dataclasses, sys, time
+from waterspout import Spout, Topology
+from waterspout.connectors import SqlSink
+
+@dataclasses.dataclass
+class Price:
+    cents: int
+    made = 0
+
+class Prices(Spout):
+    outputs, live = ("price", "made"), True
+
+    def next_tuple(self):
+        Price.made += 1
+        self.emit(Price(1), Price.made)
+        self.state["count"] = self.state.get("count", 0) + 1
+        if self.state["count"] == 300:
+            self.done()
+        time.sleep(0.001)
+
+topology = Topology("prices", checkpoint_seconds=0.02)
+topology.spout("prices", Prices())
+topology.bolt("sink", SqlSink(sys.argv[1], "prices")).shuffle("prices")
+"""
+
+
+@only("sqlite")
+@pytest.mark.parametrize("flags", [[], ["--name", "n"]])
+def test_storing_an_object_leaves_its_class_alone(cli, db, flags):
+    (cli.folder / "app.py").write_text(PRICES)
+    cli("run", "app.py", *flags, "--", db.url)
+    assert db.run("SELECT price, made FROM prices") == [('{"cents":1}', made) for made in range(1, 301)]

@@ -47,7 +47,7 @@ class HBaseWriter(Transactional, Bolt):
     def prepare(self) -> None:
         self._rows: dict[bytes, Cells] = {}
         self._time_ms = 0
-        self._allowance = Allowance(self.context)
+        self._allowance = Allowance(self.context, merges=True)
         self._table.open(self.log)
 
     def precommit(self, transaction: Transaction) -> Prepared | None:

@@ -75,7 +75,7 @@ class RedisWriter(Transactional, Bolt):
 
     def prepare(self) -> None:
         self._writes: Writes = {}
-        self._allowance = Allowance(self.context)
+        self._allowance = Allowance(self.context, merges=True)
         self._server.open(self.log)
         self._by_slot = self._server.request(_has_slots)
 

@@ -76,14 +76,17 @@ class Outage:
 class Allowance:
     """Bounds what a sink gathers between checkpoints, by having the next one taken early."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, *, merges: bool = False) -> None:
+        """A sink that `merges` writes by key gets more, since each checkpoint makes it write its keys again."""
         self._context = context
+        self._most_bytes = GATHERED_BYTES * (4 if merges else 1)
         self.renew()
 
     def renew(self) -> None:
-        self._spare_bytes = GATHERED_BYTES
+        self._spare_bytes = self._most_bytes
 
     def spend(self, size_bytes: int) -> None:
+        """It never refuses or waits."""
         self._spare_bytes -= size_bytes
         if self._spare_bytes < 0:
             self._context.checkpoint_soon()

@@ -13,13 +13,12 @@ from waterspout import Bolt, Input, TopologyError, Transaction, Transactional, T
 from waterspout.connectors.fields import Fields, common_fields, names, typed
 from waterspout.connectors.lookup import Lookup, Row
 from waterspout.connectors.service import OUTAGE_SECONDS, Allowance
-from waterspout.connectors.sql_commit import PREPARED_VERSION, Prepared, TableWriter, pack
+from waterspout.connectors.sql_commit import PREPARED_VERSION, Prepared, TableWriter, pack, size_bytes
 from waterspout.connectors.sql_database import Values, database, quote, quote_table
 
 _PIECE_BYTES = 2**18
 _MOST_PIECE_VALUES = 9000
 _ROWS_PER_SAMPLE = 64
-_UNPACKED_VALUE_BYTES = 80
 
 
 class SqlSink(Transactional, Bolt):
@@ -61,10 +60,10 @@ class SqlSink(Transactional, Bolt):
         self._add_at = [self._columns.index(name) for name in self.add]
         self._by_key: dict[Any, Values] = {}
         self._values: Values = []
-        self._packed: list[bytes] = []
+        self._packed: list[bytes | Values] = []
         self._piece_values = 1
         self._committed_epoch = 0
-        self._allowance = Allowance(self.context)
+        self._allowance = Allowance(self.context, merges=bool(self.key))
         may_skip, may_repeat = self.on_error == "skip", self.context.run_name is not None
         self._writer = TableWriter(self._database, self.table, self.key, self.add, may_skip, may_repeat)
         self._database.open(self.log)
@@ -77,8 +76,8 @@ class SqlSink(Transactional, Bolt):
         values = self._values
         values += tup
         if len(values) >= self._piece_values:
-            self._allowance.spend(size_bytes := self._pack())
-            self._piece_values = min(len(values) * _PIECE_BYTES // size_bytes, 2 * len(values), _MOST_PIECE_VALUES)
+            self._allowance.spend(packed_bytes := self._pack())
+            self._piece_values = min(len(values) * _PIECE_BYTES // packed_bytes, 2 * len(values), _MOST_PIECE_VALUES)
 
     def precommit(self, transaction: Transaction) -> tuple[Any, ...] | None:
         self._values += chain.from_iterable(self._by_key.values())
@@ -106,7 +105,7 @@ class SqlSink(Transactional, Bolt):
         """Returns the size in bytes."""
         self._packed.append(pack(self._values))
         self._values = []
-        return len(self._packed[-1])
+        return size_bytes(self._packed[-1])
 
     def _merge(self, tup: Tuple) -> None:
         by_key, row = self._by_key, [*tup]
@@ -120,7 +119,7 @@ class SqlSink(Transactional, Bolt):
             row[index] = (earlier[index] if earlier else 0) + row[index]
         by_key[key] = row
         if not earlier and len(by_key) % _ROWS_PER_SAMPLE == 0:
-            self._allowance.spend(_ROWS_PER_SAMPLE * (len(pack(row)) + len(row) * _UNPACKED_VALUE_BYTES))
+            self._allowance.spend(_ROWS_PER_SAMPLE * size_bytes(row))
 
 
 class SqlLookup(Lookup):

@@ -6,10 +6,9 @@ Rows that the table refuses are noted in the same transaction, so a repeated com
 
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from sys import getsizeof
 from typing import Any, NamedTuple
-
-import cloudpickle
 
 from waterspout import Transaction, WaterspoutError
 from waterspout.connectors.service import FORMAT_VERSION, check_version, fenced
@@ -17,6 +16,8 @@ from waterspout.connectors.sql_database import Database, Values, in_groups, quot
 
 PREPARED_VERSION = 2
 
+_SLOT_BYTES = 48
+"""A value's share of the lists and dicts that hold it."""
 _TASK_COLUMNS = "lineage text, component text, task integer"
 _WHERE_TASK = "WHERE lineage = ? AND component = ? AND task = ?"
 _MARKERS = "waterspout_commits"
@@ -29,10 +30,19 @@ _REFUSALS = "waterspout_refusals"
 _REFUSAL_COLUMNS = f"{_TASK_COLUMNS}, epoch bigint, place bigint, reason text"
 
 
-def pack(values: Values) -> bytes:
-    """Packed rows take a fraction of the memory, and a checkpoint only has to copy them."""
-    packed: bytes = cloudpickle.dumps(values)
-    return packed
+def pack(values: Values) -> bytes | Values:
+    """Packed rows take a fraction of the memory, and a checkpoint only has to copy them.
+
+    Objects of the app's own classes stay as they are, since only the engine knows how to store those.
+    """
+    try:
+        return pickle.dumps(values)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return values
+
+
+def size_bytes(piece: bytes | Values) -> int:
+    return len(piece) if isinstance(piece, bytes) else sum(map(getsizeof, piece)) + len(piece) * _SLOT_BYTES
 
 
 class Prepared(NamedTuple):
@@ -40,7 +50,7 @@ class Prepared(NamedTuple):
 
     version: int
     columns: tuple[str, ...]
-    packed: list[bytes]
+    packed: list[bytes | Values]
     settled_epoch: int
     """No commit up to this one will be repeated once this checkpoint is stored."""
 
@@ -53,7 +63,7 @@ class Prepared(NamedTuple):
         return cls(*stored)
 
     def pieces(self) -> Iterator[Values]:
-        return map(pickle.loads, self.packed)
+        return (pickle.loads(piece) if isinstance(piece, bytes) else piece for piece in self.packed)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for values in self.pieces():
@@ -73,6 +83,8 @@ class TableWriter:
     """Whether a refused row is left out. If not, it stops the run."""
     may_repeat: bool
     """Whether a commit can come again after a restart."""
+    _refusals: dict[int, str] = field(default_factory=dict, init=False)
+    """Of the latest commit, which is tried again if the connection is lost before its answer."""
 
     def check_tables(self, columns: Sequence[str]) -> None:
         """A missing column or index shows now, and not only at the first commit."""
@@ -91,10 +103,10 @@ class TableWriter:
         mark = f"UPDATE {_MARKERS} SET incarnation = ?, epoch = ? {_WHERE_TASK}"
         database.execute(mark, transaction.incarnation, max(epoch, transaction.epoch), *task)
         if epoch >= transaction.epoch:
-            return self._recall_refusals(task, transaction.epoch)
+            return self._recall_refusals(task, transaction.epoch) if self.may_repeat else self._refusals
         if not database.has_table(self.table):
             self._create_table(prepared)
-        refusals = self._insert(prepared)
+        refusals = self._refusals = self._insert(prepared)
         if self.may_skip and self.may_repeat:
             self._keep_refusals(task, transaction.epoch, refusals, prepared.settled_epoch)
         return refusals
