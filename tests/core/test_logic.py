@@ -73,12 +73,12 @@ def test_a_window_holds_a_tenth_of_a_second_and_for_slow_frames_a_second(takes_f
     assert [credit for credit in credits if credit][-1].window_rows == pytest.approx(window_rows, rel=0.02)
 
 
-@pytest.mark.parametrize(("are_objects", "window_rows"), [(True, CACHED_ROWS), (False, 100_000)])
-def test_few_rows_wait_as_objects(are_objects, window_rows):
+@pytest.mark.parametrize(("fits_cache", "window_rows"), [(True, CACHED_ROWS), (False, 100_000)])
+def test_a_window_can_be_held_to_the_cache(fits_cache, window_rows):
     pace, credits = Pace(0, [1], takes_frames=False), []
     for _ in range(100):
         pace.measure(1000, 0.001, 0)
-        credits.append(pace.credit(1, 1000, 0, are_objects))
+        credits.append(pace.credit(1, 1000, 0, fits_cache))
     assert [credit for credit in credits if credit][-1].window_rows == pytest.approx(window_rows, rel=0.02)
 
 

@@ -308,12 +308,15 @@ topology.run(workers=1)
     assert "".join(one["content"]["text"] for one in messages if one["msg_type"] == "stream") == "cell 42\n" * 2
 
 
-@pytest.mark.parametrize("change", ["pass", "os.environ['LATE'] = 'set'", "os.chdir('lib')", "os.umask(0o027)"])
+@pytest.mark.parametrize(
+    "change",
+    ["pass", "os.environ['LATE'] = 'set'", "os.chdir('lib')", "os.umask(0o027)", "os.dup2(os.open('app.py', 0), 0)"],
+)
 def test_a_worker_inherits_what_the_app_file_changed_as_it_loaded(tmp_path, change):
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib" / "facts.py").write_text(
         "import os\ndef show():\n    os.umask(mask := os.umask(0))\n"
-        "    print(os.environ.get('LATE'), os.getcwd(), mask)"
+        "    print(os.environ.get('LATE'), os.getcwd(), mask, os.fstat(0).st_ino)"
     )
     (tmp_path / "app.py").write_text(
         f"import os, sys\nsys.path.append(os.path.abspath('lib'))\n{change}\n"

@@ -24,8 +24,8 @@ _FIRST_FRAME_ROWS = 4096
 # So frames may queue for longer: up to this many rows in this many seconds, or a few times the cost of a tiny call.
 _FRAME_ROWS, _FRAME_SECONDS = 8192, 1.0
 _TINY_CALL_ROWS = 4
-# Rows that wait as Python objects fall out of the CPU's cache beyond this many, and then cost half as much again.
 CACHED_ROWS = 2048
+"""So many rows stay in the CPU's cache as Python objects. Beyond that they cost half as much again."""
 # Each receiver pays for its part of a batch, so with many of them batches may be larger and older.
 _ROWS_PER_RECEIVER, _LINGER_SECONDS_PER_RECEIVER, _MOST_RECEIVERS = 400, 0.0004, 128
 _LINGER_SECONDS = 0.008
@@ -93,11 +93,14 @@ class Pace:
             rows = max(rows * _FRAME_FACTOR, min(worthwhile, self._rows_in(QUEUED_WORK_SECONDS, self._blocked_seconds)))
         return rows
 
-    def credit(self, sender: int, rows: int, size_bytes: int, are_objects: bool = False) -> Credit | None:
-        """Notes a processed parcel. Credits are held back until they amount to something."""
+    def credit(self, sender: int, rows: int, size_bytes: int, fits_cache: bool = False) -> Credit | None:
+        """Notes a processed parcel. Credits are held back until they amount to something.
+
+        With `fits_cache`, the window holds no more than `CACHED_ROWS`.
+        """
         window = self._windows[sender]
         window.spend(rows, size_bytes)
-        most_rows = CACHED_ROWS if are_objects and not self._takes_frames else _MOST_ROWS
+        most_rows = CACHED_ROWS if fits_cache else _MOST_ROWS
         wanted = max(2, min(self.window_rows(len(self._windows)), max(window.rows, rows) * _GROWTH, most_rows))
         small = window.rows_in_flight * 4 < window.rows and window.bytes_in_flight * 4 < window.size_bytes
         if small and window.rows / 2 <= wanted <= window.rows * 2:

@@ -38,6 +38,7 @@ class Parcel(Struct):
 
     @property
     def has_row_objects(self) -> bool:
+        """Whether it holds rows that are not pickled."""
         return type(self.batches) is list and any(type(batch.data) is list for batch in self.batches)
 
 

@@ -14,7 +14,6 @@ from waterspout.runtime.host import Origin
 from waterspout.runtime.mesh import Network
 from waterspout.runtime.protocol import Assignment, Deliver, Order, WorkerHandle
 from waterspout.runtime.remote import Link, serve
-from waterspout.runtime.scheduling import home_cores
 
 
 class LocalLauncher:
@@ -25,9 +24,10 @@ class LocalLauncher:
 
     def launch(self, plan: Plan, origin: Origin, deliveries: list[Deliver]) -> list[WorkerHandle]:
         secret = os.urandom(32)
-        cores = home_cores(len(deliveries))
-        assignments = [Assignment(index, plan, self._program, origin, secret, core) for index, core in enumerate(cores)]
-        return [_Process(one, self._code, deliveries[one.worker], self._foreground) for one in assignments]
+        return [
+            _Process(Assignment(index, plan, self._program, origin, secret), self._code, deliver, self._foreground)
+            for index, deliver in enumerate(deliveries)
+        ]
 
 
 class _Process:

@@ -9,6 +9,7 @@ import resource
 import socket
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from waterspout.launch.child import Child
@@ -68,4 +69,8 @@ def _inheritance(*settings: Any) -> Any:
     limits = [resource.getrlimit(kind) for name, kind in vars(resource).items() if name.startswith("RLIMIT_")]
     cores = os.sched_getaffinity(0) if sys.platform == "linux" else None
     rights = os.geteuid(), os.getegid(), os.getgroups()
-    return settings, environment, inherited_descriptors(), umask, limits, cores, rights, os.nice(0)
+    files = {}
+    for descriptor in (0, 1, *inherited_descriptors()):
+        with suppress(OSError):
+            files[descriptor] = os.fstat(descriptor).st_dev, os.fstat(descriptor).st_ino
+    return settings, environment, files, umask, limits, cores, rights, os.nice(0)

@@ -72,12 +72,13 @@ class Keyed(MutableMapping[Any, Any]):
         return value
 
     def __delitem__(self, key: Any) -> None:
-        del self._entries[key := with_one_nan(key)]
+        key = key if key in self._entries else with_one_nan(key)
+        del self._entries[key]
         self._changed.pop(key, None)
         self._deleted.add(key)
 
     def __contains__(self, key: object) -> bool:
-        return with_one_nan(key) in self._entries
+        return key in self._entries or with_one_nan(key) in self._entries
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._entries)
@@ -96,7 +97,7 @@ class Keyed(MutableMapping[Any, Any]):
         """Runs around each hook: notes the time of changes, and drops entries whose time is up."""
 
     def snapshot(self, full: bool) -> Any:
-        changed, deleted = self._take_changed(), [key for key in self._deleted if key not in self._entries]
+        changed, deleted = self._take_unsaved(), [key for key in self._deleted if key not in self._entries]
         self._deleted.clear()
         if full:
             return (self._entries, []) if self._entries else None
@@ -110,7 +111,10 @@ class Keyed(MutableMapping[Any, Any]):
         for key in deleted:
             self._entries.pop(with_one_nan(key), None)
 
-    def _take_changed(self) -> dict[Any, Any]:
+    def _take_unsaved(self) -> dict[Any, Any]:
+        return self._merge_changed()
+
+    def _merge_changed(self) -> dict[Any, Any]:
         changed, self._changed = self._changed, {}
         self._entries.update(changed)
         return changed
@@ -153,14 +157,14 @@ class ExpiringKeyed(Keyed):
         self._changed_at.update((key, time) for key, time in stamps if key in self._entries)
         self._in_order = False
 
-    def _take_changed(self) -> dict[Any, Any]:
+    def _take_unsaved(self) -> dict[Any, Any]:
         self._stamp_changes()
         unsaved, self._unsaved = self._unsaved, {}
         return {key: self._entries[key] for key in unsaved if key in self._entries}
 
     def _stamp_changes(self) -> float:
         now = self._now()
-        for key in super()._take_changed():
+        for key in self._merge_changed():
             self._changed_at[key] = now
             self._changed_at.move_to_end(key)
             self._unsaved[key] = None
@@ -171,4 +175,7 @@ def with_one_nan(key: Any) -> Any:
     """NaN is one key, as it is for routing. It equals nothing, so a dict finds it only if it is one object."""
     if not isinstance(key, tuple):
         return key if key == key else nan
-    return key if all(map(is_, key, parts := tuple(map(with_one_nan, key)))) else parts
+    for part in key:
+        if part != part or isinstance(part, tuple):
+            return key if all(map(is_, key, parts := tuple(map(with_one_nan, key)))) else parts
+    return key

@@ -195,7 +195,9 @@ class BoltExecutor(Executor[BoltTask]):
         rows, size_bytes = sum(part.rows for part in work.parcels), sum(part.size_bytes for part in work.parcels)
         self._queued_rows -= rows
         self._queued_bytes -= size_bytes
-        if rows and (credit := self._pace.credit(work.sender, rows, size_bytes, work.parcels[0].has_row_objects)):
+        # Pickled rows and frames are compact, so any number of them may wait.
+        fits_cache = self.host.is_flooded and not self._takes_frames and work.parcels[0].has_row_objects
+        if rows and (credit := self._pace.credit(work.sender, rows, size_bytes, fits_cache)):
             self.host.send(self.id, work.sender, credit)
 
     def _execute_restored(self, now: float) -> Iterator[None]:

@@ -154,9 +154,10 @@ class Outbox:
     def _open_run(self) -> Run:
         """Where rows like the latest go. They may join an earlier run if no task can tell from the order."""
         stream, to = self._stream, self._to
+        # Entangled streams share one lane, in which only the last run is open.
         lane = None if stream in self._dispatcher.entangled_streams else (stream, to)
         run = self._lanes.get(lane)
-        if run is None or run.stream != stream or run.to != to or (run.anchors is None) is self.tracked:
+        if run is None or run.stream != stream or run.to != to or (run.anchors is not None) != self.tracked:
             run = self._lanes[lane] = Run(stream, to, [], [] if self.tracked else None)
             self._sealed.append(run)
         return run

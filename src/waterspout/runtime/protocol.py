@@ -22,8 +22,6 @@ class Assignment(Struct):
     origin: Origin
     secret: bytes
     """Proves to its peers that it belongs to this incarnation."""
-    home_core: int | None = None
-    """Where its tight threads run: see `scheduling`."""
 
 
 class Listening(Struct):

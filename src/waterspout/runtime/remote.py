@@ -78,7 +78,7 @@ def _work(assignment: Assignment, orders: Iterator[Any], deliver: Deliver, netwo
     if mesh is not None:
         mesh.receive(lambda connection: worker.attempt(partial(worker.read_peer, wire.read_messages(connection))))
         mesh.connect(assignment.worker, next(orders).addresses)
-    worker.start(assignment.home_core)
+    worker.start()
     for order in orders:
         worker.obey(order)
     worker.stop(wait_seconds=0.2)

@@ -13,7 +13,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 @contextmanager
 def tuned() -> Iterator[None]:
-    """Afterwards it also puts back the switch interval, which `scheduling` varies."""
+    """Afterwards it also puts back the switch interval, which `flood` varies."""
     switch_seconds, gc_thresholds = sys.getswitchinterval(), gc.get_threshold()
     gc.set_threshold(*_GC_THRESHOLDS)
     _reuse_large_blocks()

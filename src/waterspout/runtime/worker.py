@@ -19,10 +19,10 @@ from waterspout.model.plan import Program
 from waterspout.runtime import failures, pickling, printing
 from waterspout.runtime.bolt_executor import BoltExecutor
 from waterspout.runtime.executor import Executor
+from waterspout.runtime.flood import FloodWatch, Load
 from waterspout.runtime.host import Host, Origin
 from waterspout.runtime.mesh import Mesh
 from waterspout.runtime.protocol import Deliver, Event, Heartbeat, Lost, Order, Peek, Peeked, Peers, Printed
-from waterspout.runtime.scheduling import Load, Scheduler
 from waterspout.runtime.spout_executor import SpoutExecutor
 from waterspout.runtime.tuning import tuned
 
@@ -43,6 +43,7 @@ def make_executor(host: Host, placement: Placement, program: Program, origin: Or
 
 class Worker:
     waits_for_credit = True
+    is_flooded = False
     clock = staticmethod(time.monotonic)
     wall_clock = staticmethod(time.time)
 
@@ -60,23 +61,22 @@ class Worker:
         self._reported_steps: dict[int, int] = {}
         self._heartbeat_lock = threading.Lock()
         self._threads: list[threading.Thread] = []
-        self._services: list[int] = []
         self._undo = ExitStack()
         self._is_stopped = False
         self._memory_bytes = 0
         seats = [seat for seat in placement.seats if seat.worker == index]
         self.executors = {seat.executor: make_executor(self, placement, program, origin, seat) for seat in seats}
 
-    def start(self, home_core: int | None = None) -> None:
+    def start(self) -> None:
         self._undo.enter_context(printing.catchable_stdout())
         self._undo.enter_context(tuned())
-        scheduler = Scheduler(len(self.executors), home_core)
         self._every(_WATCH_SECONDS, self._watch)
         self._every(_HEARTBEAT_SECONDS, self._beat)
+        self._every(_HEARTBEAT_SECONDS, partial(self._review, FloodWatch(len(self.executors))))
         for service in (self._run_timers, self._run_chores, self._run_courier):
-            self._services.append(self._start_thread(service.__name__, service))
-        threads = {self._start_thread(one.plan.name, self._run_executor, one): one for one in self.executors.values()}
-        self._every(_HEARTBEAT_SECONDS, partial(self._review, scheduler, threads))
+            self._start_thread(service.__name__, service)
+        for executor in self.executors.values():
+            self._start_thread(executor.plan.name, self._run_executor, executor)
 
     def stop(self, wait_seconds: float) -> None:
         """A hook that doesn't return in time is left to its daemon thread."""
@@ -111,7 +111,6 @@ class Worker:
 
     def read_peer(self, messages: Iterator[tuple[int, Message]]) -> None:
         """The life of the thread that reads what another worker sends."""
-        self._services.append(threading.get_native_id())
         for receiver, message in messages:
             self.executors[receiver].post(message)
         self.later(_PEER_GRACE_SECONDS, partial(self.report, Lost("lost its connection to a peer")))
@@ -147,12 +146,9 @@ class Worker:
         except BaseException as error:
             self.crash(Crashed(failures.explain(error)), error)
 
-    def _start_thread(self, name: str, target: Callable[..., None], *arguments: Any) -> int:
-        """Returns its native id."""
-        self._threads.append(thread := threading.Thread(target=target, args=arguments, name=name, daemon=True))
-        thread.start()
-        assert thread.native_id is not None
-        return thread.native_id
+    def _start_thread(self, name: str, target: Callable[..., None], *arguments: Any) -> None:
+        self._threads.append(threading.Thread(target=target, args=arguments, name=name, daemon=True))
+        self._threads[-1].start()
 
     def _run_executor(self, executor: Executor[Any]) -> None:
         name = executor.plan.name
@@ -191,9 +187,10 @@ class Worker:
         for executor in self.executors.values():
             executor.watch()
 
-    def _review(self, scheduler: Scheduler, threads: dict[int, Executor[Any]]) -> None:
+    def _review(self, flood: FloodWatch) -> None:
         if not self._is_stopped:
-            scheduler.review({id: Load(one.row_calls, one.busy_seconds) for id, one in threads.items()}, self._services)
+            flood.review([Load(executor.row_calls, executor.busy_seconds) for executor in self.executors.values()])
+            self.is_flooded = flood.is_flooded
 
     def _beat(self, with_memory: bool = True) -> None:
         if with_memory:
