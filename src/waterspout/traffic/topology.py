@@ -86,6 +86,7 @@ class _Gathering(BatchBolt):
             self.flush()
 
     def _patience(self, batch: DataFrame) -> int:
+        """How many times `most_rows` are worth waiting for, if they are like these."""
         return 1
 
     def flush(self) -> None:
@@ -149,8 +150,9 @@ class Count(_KeepingFiles, _Gathering):
         self._work, self._files = counter.count, counter.files
 
     def _patience(self, batch: DataFrame) -> int:
-        """Days are counted one by one, each at a fixed cost, so lines of many days at once need more gathering."""
-        return min(batch["day"].n_unique() // 2, _MOST_PATIENCE) or 1
+        """Each day in a gathering has a fixed cost. Views without pages take half the memory, so more of them fit."""
+        has_pages = batch["page"].null_count() < batch.height
+        return min(max(batch["day"].n_unique() // 2, 1 if has_pages else 2), _MOST_PATIENCE)
 
 
 class Sum(_KeepingFiles):
