@@ -107,8 +107,9 @@ def traffic(
     public_url: PublicUrl = None,
 ) -> None:
     """Count page views and visitors in web logs. With --name and no source: report what is stored."""
-    # The executors run side by side already, and Polars' own threads would mostly wait for each other.
-    os.environ.setdefault("POLARS_MAX_THREADS", str(max(1, (os.cpu_count() or 1) // 2)))
+    # The executors fill two cores already, and Polars' own threads would mostly wait for each other.
+    if (len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()) == 2:
+        os.environ.setdefault("POLARS_MAX_THREADS", "1")
     if name and sources and not (ray or detach):
         from waterspout.launch.spare import stand_by
 

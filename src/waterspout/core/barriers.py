@@ -26,7 +26,7 @@ class AllEnded(NamedTuple):
 
 class Inbox:
     def __init__(self, senders: Iterable[int], aligns: bool = True) -> None:
-        """A run that is never restored needs no exact cut, so without `aligns` barriers are only counted."""
+        """A run that neither restores nor commits needs no exact cut. Without `aligns`, barriers are only counted."""
         self._aligns = aligns
         self._queues: dict[int, deque[Parcel | Barrier | End]] = {sender: deque() for sender in senders}
         self._ready: dict[int, None] = {}

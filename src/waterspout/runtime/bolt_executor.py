@@ -13,7 +13,7 @@ from waterspout.core.barriers import Aligned, Inbox, Work
 from waterspout.core.flow import CACHED_ROWS, Pace
 from waterspout.core.watermarks import Watermarks
 from waterspout.model.checks import time_field
-from waterspout.model.components import Bolt
+from waterspout.model.components import Bolt, Transactional
 from waterspout.model.tuples import Meta, tuple_type
 from waterspout.runtime import pickling
 from waterspout.runtime.bolt_task import BoltTask
@@ -33,7 +33,9 @@ class BoltExecutor(Executor[BoltTask]):
         super().__init__(*arguments)
         senders = [seat.executor for seat in self.placement.senders(self.plan.name)]
         self._takes_frames = self.plan.kind == "batch bolt"
-        self._inbox = Inbox(senders, aligns=self.origin.storage is not None)
+        # A transaction is a cut of the input in a temporary run too, for which every bolt before it must align.
+        commits = any(isinstance(one, Transactional) for one in self.program.components.values())
+        self._inbox = Inbox(senders, aligns=commits or self.origin.storage is not None)
         self._pace = Pace(self.id, senders, self._takes_frames)
         self._watermarks = Watermarks((), 0, 0)
         self._types = {(edge.source, edge.stream): edge.types for edge in self.plan.inputs}
