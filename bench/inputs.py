@@ -63,6 +63,13 @@ class Workload:
         truth: Truth = json.loads((self._folder / "truth.json").read_text())
         return truth
 
+    def warm(self) -> None:
+        """Reads the files, so that the first contender doesn't pay for the disk."""
+        for path in self._folder.iterdir():
+            with path.open("rb") as file:
+                while file.read(2**20):
+                    pass
+
     def tiny(self) -> Self:
         """The same kind of input with next to no work in it, to time start-up."""
         return replace(self, lines=100, copies=1, files=1)

@@ -145,6 +145,8 @@ class Race:
     def _time(self, contender: Contender[Input], given: Input) -> Result:
         records = given if isinstance(given, int) else given.lines * given.copies
         idle = self._median_run(contender, _tiny(given))
+        if isinstance(given, Workload):
+            given.warm()
         run = self._median_run(contender, given)
         working_seconds = _clock_seconds(run) - _clock_seconds(idle)
         return Result(
