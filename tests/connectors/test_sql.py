@@ -33,7 +33,11 @@ def db(request, tmp_path):
     """An empty database: its `url`, its `server`, and a function that runs a statement there."""
     if request.param == "sqlite":
         path = tmp_path / "a b?.db"
-        server, url, connect = None, f"sqlite:///{path}", lambda: sqlite3.connect(path, 60, isolation_level=None)
+        server, url, connect = (
+            None,
+            f"sqlite:///{path}",
+            lambda: sqlite3.connect(path, timeout=60, isolation_level=None),
+        )
     else:
         server, name = request.getfixturevalue("postgres"), f"db{uuid.uuid4().hex}"
         with psycopg.connect(server.url, autocommit=True) as connection:

@@ -74,7 +74,7 @@ class Database:
             if not path.exists():
                 _create(path)
             self._connection = sqlite3.connect(
-                path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=24
+                path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=24
             )
             check_version(self._connection, path)
             # The checkpoint forgets a transaction once it is committed here, so a commit must outlast a power cut.
