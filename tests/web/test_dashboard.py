@@ -185,7 +185,8 @@ def test_following_a_real_nginx_through_rotation(cli, page, tmp_path, name):
 
         nginx.rotate()
         job.until(nginx.access_log.exists, "a new log")
-        visit("/before")
+        # Within the same second an equal line would make the new log a longer state of the old one.
+        visit("/before?again")
         visit("/after", f"{BROWSER_AGENT} Other/1.0")
         expect(page.get_by_role("dialog").locator(".figure b").nth(1)).to_have_text("2")
         page.keyboard.press("Escape")
