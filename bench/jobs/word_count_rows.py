@@ -28,5 +28,5 @@ class Count(Bolt):
 
 topology = Topology("word-count-rows", workers=2)
 topology.spout("lines", FileSpout(sys.argv[1]), parallelism=2)
-topology.bolt("split", Split(), parallelism=2).local_or_shuffle("lines")
+topology.bolt("split", Split(), parallelism=2).shuffle("lines")
 topology.bolt("count", Count(), parallelism=2).fields("split", "word")

@@ -161,3 +161,20 @@ def test_every_task_sees_its_tuples_in_order_however_streams_alternate(emits):
     assert seen == [[number for number, (way, _) in enumerate(emits) if way in wanted] for wanted in ways]
     acked = run.instances("source")[0].state.get("acked", [])
     assert sorted(acked) == [number for number, (_, tracked) in enumerate(emits) if tracked]
+
+
+def test_rows_cross_workers_whether_plain_or_holding_themselves():
+    class Keep(Bolt):
+        def execute(self, tup):
+            self.state.setdefault("seen", []).append(tup.value)
+
+    topology = Topology("values", workers=2)
+    topology.spout("values", ListSpout([], ["value"]))
+    topology.bolt("keep", Keep()).shuffle("values")
+    run, plain, loop = TopologyHarness(topology, {"values": []}), [None, True, 2**70, 0.5, "\ud800", b"x"], []
+    loop.append(loop)
+    run.feed("values", [(value,) for value in plain])
+    run.feed("values", [(loop,)])
+    *seen, copy = run.instances("keep")[0].state["seen"]
+    assert list(map(repr, seen)) == list(map(repr, plain))
+    assert copy is not loop and copy[0] is copy

@@ -51,7 +51,9 @@ class LocalJournal:
         if self._foreground:
             try:
                 with self._lock:
-                    sys.stdout.write(encodable("".join(one.lines for one in printed), sys.stdout.encoding or "utf-8"))
+                    sys.stdout.write(
+                        encodable("".join("".join(one.texts) for one in printed), sys.stdout.encoding or "utf-8")
+                    )
                     sys.stdout.flush()
             except OSError as error:
                 self.on_stdout_error(error)
@@ -59,8 +61,9 @@ class LocalJournal:
             now = time.time()
             self._log.write(
                 [
-                    Logged(now, "PRINT", self.censored(one.lines[:-1]), one.component, one.task, worker)
+                    Logged(now, "PRINT", self.censored(text[:-1]), one.component, one.task, worker)
                     for one in printed
+                    for text in one.texts
                 ]
             )
 

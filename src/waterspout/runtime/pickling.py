@@ -10,6 +10,7 @@ import pickle
 import sys
 from collections.abc import Iterator
 from functools import reduce
+from itertools import chain
 from operator import or_
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
@@ -24,6 +25,7 @@ from waterspout.model.plan import Program
 APP_MODULE = "__waterspout_app__"
 """The `__name__` of an app file that the command line loads."""
 
+_PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
 _DEFINITIONS = (type, FunctionType)
 _app_definitions: dict[str, Any] = {}
 
@@ -99,9 +101,21 @@ def loads(data: bytes) -> Any:
 
 def packed(message: Message) -> Message:
     """What to send to another worker. Rows stay pickled until their turn, so that their objects are still in cache."""
-    if type(message) is Parcel and message.has_row_objects:
+    if type(message) is not Parcel or not message.has_row_objects:
+        return message
+    if not all(map(_is_plain, message.batches)):
         return replace(message, batches=dumps(message.batches))
-    return message
+    pickler = pickle.Pickler(file := io.BytesIO())
+    # Noting which objects recur is half of the work.
+    pickler.fast = True
+    pickler.dump(message.batches)
+    return replace(message, batches=file.getvalue())
+
+
+def _is_plain(batch: Batch) -> bool:
+    """Whether nothing in it can be nested, or depend on its identity as anchors do."""
+    is_rows = type(batch.data) is list and batch.anchors is None
+    return is_rows and _PLAIN_TYPES.issuperset(map(type, chain.from_iterable(batch.data)))
 
 
 def batches_of(parcel: Parcel) -> list[Batch]:

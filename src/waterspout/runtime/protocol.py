@@ -50,7 +50,8 @@ class Heartbeat(Struct):
 
 
 class Printed(Struct):
-    lines: str
+    texts: list[str]
+    """Each is one or more whole lines."""
     component: str
     task: int | None
 

@@ -7,7 +7,7 @@ import heapq
 import itertools
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -152,7 +152,7 @@ class Worker:
 
     def _run_executor(self, executor: Executor[Any]) -> None:
         name = executor.plan.name
-        printing.catch_prints(lambda lines: self.report(Printed(lines, name, executor.task and executor.task.id)))
+        printing.catch_prints(lambda lines: self.report(Printed([lines], name, executor.task and executor.task.id)))
         executor.run()
 
     def _run_timers(self) -> None:
@@ -172,7 +172,7 @@ class Worker:
     def _run_courier(self) -> None:
         while True:
             events = [self._events.get(), *(self._events.get() for _ in range(self._events.qsize()))]
-            self._deliver([event for event in events if event is not None])
+            self._deliver(_with_prints_joined(event for event in events if event is not None))
             if any(event is None for event in events):
                 return
 
@@ -205,3 +205,19 @@ class Worker:
                     self._reported_steps[executor.id] = executor.steps if executor.is_resting else -1
                     changed.append(executor.statistics())
             self._events.put(Heartbeat(changed, self._memory_bytes))
+
+
+def _with_prints_joined(events: Iterable[Event]) -> list[Event]:
+    """Sending an event costs more than the `print` that made it."""
+    joined: list[Event] = []
+    for event in events:
+        if (
+            type(event) is Printed
+            and joined
+            and type(last := joined[-1]) is Printed
+            and (last.component, last.task) == (event.component, event.task)
+        ):
+            last.texts += event.texts
+        else:
+            joined.append(event)
+    return joined
