@@ -39,6 +39,6 @@ class Days(Bolt):
 
 topology = Topology("pv-uv-rows", workers=2)
 topology.spout("lines", FileSpout(sys.argv[1]), parallelism=2)
-topology.bolt("parse", Parse(), parallelism=2).shuffle("lines")
+topology.bolt("parse", Parse(), parallelism=2).local_or_shuffle("lines")
 topology.bolt("depth", Depth(), parallelism=2).fields("parse", "visitor")
 topology.bolt("days", Days(), parallelism=2).fields("depth", "day")
