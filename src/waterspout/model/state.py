@@ -107,7 +107,9 @@ class Keyed(MutableMapping[Any, Any]):
         entries, deleted = piece[:2]
         if groups is not None:
             entries = {key: value for key, value in entries.items() if self._key_group(key) in groups}
-        self._entries.update(zip(map(with_one_nan, entries), entries.values(), strict=True))
+        if not set(map(type, entries)) <= _IMMUTABLE - {float}:
+            entries = zip(map(with_one_nan, entries), entries.values(), strict=True)
+        self._entries.update(entries)
         for key in deleted:
             self._entries.pop(with_one_nan(key), None)
 
