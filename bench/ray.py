@@ -72,7 +72,7 @@ def pauses(cluster: Cluster, scale: float) -> None:
         began_at = time.time()
         disturb()
         until = time.time() + (1 if restarts else 10)
-        wait_for(lambda: _beats(beats)[-1][0] >= incarnation + restarts and _beats(beats)[-1][1] > until)
+        wait_for(lambda: _beats(beats)[-1][0] >= incarnation + restarts and _beats(beats)[-1][1] > until, what)
         times = [began_at] + [at for _, at in _beats(beats) if at > began_at]
         resumed_at = next((at for one, at in _beats(beats) if one > incarnation), math.nan)
         rows.append([what, max(later - earlier for earlier, later in pairwise(times)), resumed_at - began_at])
@@ -83,6 +83,11 @@ def pauses(cluster: Cluster, scale: float) -> None:
     def node(*, coordinating: bool) -> Host:
         address = run.status()["coordinator"]["node"]
         return next(one for one in cluster.nodes if (one.address == address) == coordinating)
+
+    def has_worker_or_rebalance(host: Host) -> bool:
+        if not (has_worker := any(worker["node"] == host.address for worker in run.status()["workers"])):
+            run.rebalance()
+        return has_worker
 
     run = control.submit(KEYS, "keys", [str(keys), str(beats)])
     measure("local: rebalance", lambda: run.rebalance(3, {"count": 3}))
@@ -99,6 +104,8 @@ def pauses(cluster: Cluster, scale: float) -> None:
     for coordinating, whose in ((False, "a"), (True, "the coordinator's")):
         for fate in ("dies", "is cut off"):
             victim = node(coordinating=coordinating)
+            # Spreading is only a wish, and the loss of an empty node would restart nothing.
+            wait_for(partial(has_worker_or_rebalance, victim), f"a worker on {victim.address}")
             measure(f"Ray: {whose} node {fate}", victim.kill if fate == "dies" else partial(victim.plug, False))
             victim.kill()
             victim.plug(True)
