@@ -56,7 +56,7 @@ class KafkaSink(Transactional, Bolt):
         self._cluster.retry(self._writer.create_commit_topic)
 
     def execute(self, tup: Tuple) -> None:
-        fields = dict(zip(tup._fields, tup))  # noqa: B905
+        fields = tup._asdict()
         key = None if self.key is None else _nullable_bytes(fields[self.key])
         value = to_json(fields) if self.value is None else _nullable_bytes(fields[self.value])
         if (size := len(key or b"") + len(value or b"")) > self._most_bytes:

@@ -72,5 +72,6 @@ def _inheritance(*settings: Any) -> Any:
     files = {}
     for descriptor in (0, 1, *inherited_descriptors()):
         with suppress(OSError):
-            files[descriptor] = os.fstat(descriptor).st_dev, os.fstat(descriptor).st_ino
+            status = os.fstat(descriptor)
+            files[descriptor] = status.st_dev, status.st_ino
     return settings, environment, files, umask, limits, cores, rights, os.nice(0)
