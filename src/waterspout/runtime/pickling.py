@@ -10,6 +10,7 @@ import pickle
 import sys
 from collections.abc import Iterator
 from functools import reduce
+from importlib import import_module
 from itertools import chain
 from operator import or_
 from types import CodeType, FunctionType, SimpleNamespace
@@ -62,6 +63,14 @@ class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
         return NotImplemented
 
 
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        # Another thread may be importing the package, such as Polars. Importing a part of it meanwhile breaks both.
+        if "." in module:
+            import_module(module.partition(".")[0])
+        return super().find_class(module, name)
+
+
 def dump_program(program: Program) -> bytes:
     file = io.BytesIO()
     pickler = _ProgramPickler(file)
@@ -94,7 +103,7 @@ def chunks(value: Any) -> list[bytes]:
 def loads(data: bytes) -> Any:
     """Unpickles what another process has sent."""
     try:
-        return pickle.loads(data)
+        return _Unpickler(io.BytesIO(data)).load()
     except Exception as error:
         raise WaterspoutError(f"A value that was emitted in another worker can't be unpickled: {error!r}") from error
 
@@ -127,7 +136,7 @@ def load_each(data: bytes) -> Iterator[Any]:
     """The values of pickles that lie end to end."""
     file = io.BytesIO(data)
     while file.tell() < len(data):
-        yield pickle.load(file)
+        yield _Unpickler(file).load()
 
 
 def app_definition(name: str) -> Any:
