@@ -19,6 +19,7 @@ from waterspout.model.plan import MAX_WORKERS
 
 _MOST_DATA_FILE_BYTES = 10 * 2**20
 _MOST_DATA_DEPTH = 4
+_CLIENT_TRIES = 3
 # Ray has one connection for each process.
 _connection = threading.Lock()
 
@@ -54,13 +55,27 @@ def connected(address: str, code: Code) -> Iterator[None]:
         stack.callback(setattr, utils, "get_entrypoint_name", utils.get_entrypoint_name)
         utils.get_entrypoint_name = lambda: "waterspout"
         try:
-            ray.init(address, namespace="waterspout", logging_level=logging.ERROR, log_to_driver=False, **options)
+            _init(address, options)
         except Exception as error:
             advice = "Run this on one of its nodes, with its token in ~/.ray/auth_token or RAY_AUTH_TOKEN."
             raise WaterspoutError(f"Can't use the Ray cluster at {address}. {advice}\n{error}") from None
         if address == "local":
             os.environ["HOME"] = os.environ[nodes.USER_HOME]
         yield
+
+
+def _init(address: str, options: dict[str, Any]) -> None:
+    """The head starts a server process for each Ray Client, and now and then that fails."""
+    import ray
+
+    for tries_left in reversed(range(_CLIENT_TRIES)):
+        try:
+            ray.init(address, namespace="waterspout", logging_level=logging.ERROR, log_to_driver=False, **options)
+            return
+        except ConnectionAbortedError:
+            if not tries_left:
+                raise
+            ray.shutdown()
 
 
 def _restore_environment(variables: dict[str, str]) -> None:
