@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support import wait_for, worker_pids
 from tests.web.support import APP, SLOW_BOLT, Link, links_of
 from waterspout import WaterspoutError
+from waterspout.control import Run
 from waterspout.control.home import RunFolder, write_record
 from waterspout.web.address import PublicUrl, listen
 from waterspout.web.serving import serving_dashboard, serving_ui
@@ -124,6 +125,40 @@ def test_metrics(ui):
         assert value(f"{level}_process_latency_seconds", quantile="0.99", **labels) >= 0.02
         assert 0 < value(f"{level}_capacity", **labels) <= 1
         assert 0 <= value(f"{level}_queue_fill", **labels) <= 1
+
+
+def test_a_file_name_that_is_no_utf_8_and_a_reason_that_is_no_text(cli):
+    app = """
+        import os
+        from waterspout import Spout, Topology
+
+        class Odd(Spout):
+            def next_tuple(self):
+                name = os.fsdecode(b"caf\\xe9.log")
+                self.log.warning("Can't read %s", name)
+                self.context.count(name)
+                self.dead_letter("line", 404)
+                self.done()
+
+        class Idle(Spout):
+            def next_tuple(self):
+                pass
+
+        topology = Topology("odd", checkpoint_seconds=0.2)
+        topology.spout("odd", Odd())
+        topology.spout("idle", Idle())
+    """
+    cli.start("run", cli.write("app.py", app), "--name", "odd")
+    worker_pids("odd")
+    wait_for(lambda: (status := Run("odd").status())["dead_letters"] and status["components"][0]["counters"])
+    tokens = Tokens.drawn()
+    with serving_ui(tokens, port=0) as address:
+        link = Link(address.link(tokens.operator))
+        odd = link.ask("api/topologies/odd").json["components"][0]
+        assert odd["counters"] == {r"caf\udce9.log": 1}
+        assert r"Can't read caf\udce9.log" in [error["message"] for error in odd["last_errors"]]
+        assert r'name="caf\\udce9.log"' in link.ask("metrics").text
+        assert [letter["reason"] for letter in link.ask("api/topologies/odd/dead-letters").json] == ["404"]
 
 
 def test_a_frozen_topology_does_not_spoil_the_scrape(cli, monkeypatch):

@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from waterspout.control import NoSuchRun
+from waterspout.control.terminal import encodable
 from waterspout.model.errors import WaterspoutError
 
 _MOST_BODY_BYTES = 2**16
@@ -62,7 +63,20 @@ def _require_operator(request: Request) -> None:
 
 
 def _json(value: Any) -> Response:
-    return Response(msgspec.json.encode(value), media_type="application/json")
+    try:
+        body = msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        body = msgspec.json.encode(_escaped(value))
+    return Response(body, media_type="application/json")
+
+
+def _escaped(value: Any) -> Any:
+    """Python keeps the stray bytes of a file name as surrogates, which UTF-8 can't hold."""
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_escaped, value))
+    return encodable(value, "utf-8") if isinstance(value, str) else value
 
 
 def _refusal(status: int) -> Callable[[Request, Exception], Response]:

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import Response
 
+from waterspout.control.terminal import encodable
 from waterspout.web.topologies import statuses
 
 _STATUSES = ("active", "inactive", "rebalancing", "recovering", "finished", "killed", "failed")
@@ -101,4 +102,5 @@ class _Families(Collector):
         if name not in self._families:
             kind = "counter" if name.endswith("_total") else "summary" if "quantile" in labels else "gauge"
             self._families[name] = Metric(name.removesuffix("_total"), meaning, kind)
-        self._families[name].add_sample(name, {key: str(text) for key, text in labels.items()}, value)
+        texts = {key: encodable(str(label), "utf-8") for key, label in labels.items()}
+        self._families[name].add_sample(name, texts, value)

@@ -121,7 +121,8 @@ def _dead_letters(request: Request) -> list[dict[str, Any]]:
     # The value goes as text, since JavaScript would round a large integer.
     return [
         letter
-        | {"value": _shortened(json.dumps(letter["value"], ensure_ascii=False)), "reason": _shortened(letter["reason"])}
+        | {"value": _shortened(json.dumps(letter["value"], ensure_ascii=False))}
+        | {"reason": _shortened(str(letter["reason"]))}
         for letter in reversed(_run(request).dead_letters(last=_DEAD_LETTERS))
     ]
 
