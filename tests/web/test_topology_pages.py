@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.servers import running
 from tests.servers.process import free_ports
 from tests.web.support import MARKUP, SLOW_BOLT, Nginx, links_of
-from waterspout.web.serving import serving_ui
+from waterspout.web.serving import serving_dashboard, serving_ui
 from waterspout.web.tokens import Tokens
 
 TABS = ["Overview", "Workers", "Errors", "Dead letters", "Logs", "Peek"]
@@ -147,6 +147,21 @@ def test_without_a_token_or_with_a_wrong_name(ui, page):
     expect(page.get_by_role("heading")).to_have_text("This page needs its token")
     page.goto(f"{ui.operator.url}#/topologies/liev")
     expect(page.get_by_text("Did you mean 'live'?")).to_be_visible()
+
+
+def test_a_dashboard_on_the_same_port_leaves_the_token_of_the_ui_alone(page, tmp_path):
+    tokens, (port,) = Tokens.drawn(), free_ports(1)
+    with serving_ui(tokens, port=port) as address:
+        page.goto(address.link(tokens.operator))
+        expect(page.get_by_text("No topologies yet")).to_be_visible()
+    with serving_dashboard(tmp_path / "none.sqlite", None, port=port) as link:
+        page.goto(link)
+        expect(page.get_by_text("No lines have been read")).to_be_visible()
+        assert "token" not in page.url
+    with serving_ui(tokens, port=port) as address:
+        page.goto(address.url)
+        expect(page.get_by_text("No topologies yet")).to_be_visible()
+        expect(page.get_by_text("Read-only")).to_have_count(0)
 
 
 def test_on_a_dark_phone(ui, page):

@@ -1,15 +1,17 @@
 // Talks to the server. Every URL is relative, so the page works under any sub-path.
 
 import { stored } from "./stored.js";
+import { settings } from "./view.js";
 
 const PATIENCE_MS = 30_000;
-const token = stored(`token ${location.pathname}`);
+// A lone dashboard needs only its cookie. It often gets the UI's port, and so must not overwrite the UI's token.
+const token = settings.page === "ui" ? stored(`token ${location.pathname}`) : null;
 
 /** Moves the link's token out of the address bar, where it would be copied and shared by accident. */
 export function keepToken() {
   const offered = new URLSearchParams(location.search).get("token");
   if (!offered) return;
-  token.set(offered);
+  token?.set(offered);
   history.replaceState(null, "", location.pathname + location.hash);
 }
 
@@ -28,7 +30,7 @@ export function queryString(parameters) {
 }
 
 async function ask(url, options) {
-  const headers = token.get() ? { "X-Waterspout-Token": token.get() } : {};
+  const headers = token?.get() ? { "X-Waterspout-Token": token.get() } : {};
   const response = await fetch(url, { ...options, headers }).catch(() => null);
   if (response?.ok) return response.json();
   // These three come from a proxy, with a page of its own.
