@@ -90,13 +90,6 @@ def page_history(results: Results, path: str, period: Period, site: str | None) 
     return {"unit": unit, "period": period, "chart": plotted(rows, period, unit, ("pv", "uv", "entries", "exits"))}
 
 
-def history_period(period: Period, whole: Period) -> Period:
-    """Pages are counted by the day, so the history of a short period reaches a month back."""
-    if period.unit != "hour":
-        return period
-    return Period(min(period.since, max(whole.since, presets(period)["30d"].since)), period.until)
-
-
 def _news(results: Results, asked: _ViewQuery) -> dict[str, Any]:
     overview = results.overview()
     whole = whole_period(overview)
@@ -115,7 +108,14 @@ def _news(results: Results, asked: _ViewQuery) -> dict[str, Any]:
 
 def _page(results: Results, asked: _PageQuery) -> dict[str, Any]:
     whole = whole_period(results.overview())
-    return page_history(results, asked.path, history_period(_chosen(asked, whole)[1], whole), asked.site)
+    return page_history(results, asked.path, _history_period(_chosen(asked, whole)[1], whole), asked.site)
+
+
+def _history_period(period: Period, whole: Period) -> Period:
+    """Pages are counted by the day, so the history of a short period reaches a month back."""
+    if period.unit != "hour":
+        return period
+    return Period(min(period.since, max(whole.since, presets(period)["30d"].since)), period.until)
 
 
 def _chosen(asked: _Choice, whole: Period) -> tuple[str | None, Period]:

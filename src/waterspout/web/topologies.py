@@ -17,7 +17,7 @@ from waterspout.control.home import run_names
 from waterspout.traffic.results import database_in
 from waterspout.web.answers import action, contents, figures, is_operator, query
 
-_SUMMARY = ("name", "status", "started_at", "restarts", "dead_letters", "checkpoint", "workers", "bottleneck")
+_HEADLINE = ("name", "status", "started_at", "restarts", "dead_letters", "checkpoint", "workers", "bottleneck")
 _NO_FIGURES: dict[str, Any] = {"workers": [], "components": []} | dict.fromkeys(
     ["bottleneck", "checkpoint", "dead_letters"]
 )
@@ -52,11 +52,11 @@ class _Nothing(Struct, forbid_unknown_fields=True):
     pass
 
 
-class _Kill(Struct, forbid_unknown_fields=True):
+class _Drain(Struct, forbid_unknown_fields=True):
     wait_seconds: float | None = None
 
 
-class _Rebalance(_Kill):
+class _Rebalance(_Drain):
     workers: int | None = None
     executors: dict[str, int] = {}
 
@@ -88,7 +88,7 @@ def _run(request: Request) -> Run:
 
 def _list(request: Request) -> list[dict[str, Any]]:
     return [
-        _summary(status)
+        _headline(status)
         | {"rate": sum(one["rates"]["emitted"] for one in status["components"] if one["kind"] == "spout")}
         for status in statuses()
     ]
@@ -97,14 +97,14 @@ def _list(request: Request) -> list[dict[str, Any]]:
 def _status(request: Request) -> dict[str, Any]:
     status = _run(request).status()
     if is_operator(request):
-        return status | _summary(status)
+        return status | _headline(status)
     # Errors quote the tuples that caused them.
     components = [component | {"last_errors": []} for component in status["components"]]
-    return _summary(status) | {"components": components, "edges": status["edges"], "last_errors": []}
+    return _headline(status) | {"components": components, "edges": status["edges"], "last_errors": []}
 
 
-def _summary(status: dict[str, Any]) -> dict[str, Any]:
-    return {name: status[name] for name in _SUMMARY} | {
+def _headline(status: dict[str, Any]) -> dict[str, Any]:
+    return {name: status[name] for name in _HEADLINE} | {
         "has_traffic": database_in(home_folder() / status["name"]).exists(),
         # The browser's clock may differ from ours.
         "uptime_seconds": status["started_at"] and time.time() - status["started_at"],
@@ -144,5 +144,5 @@ ROUTES = [
     action(f"{_RUN}/deactivate", _Nothing, lambda request, _: _run(request).deactivate()),
     action(f"{_RUN}/start", _Nothing, lambda request, _: _run(request).start()),
     action(f"{_RUN}/rebalance", _Rebalance, lambda request, order: _run(request).rebalance(**asdict(order))),
-    action(f"{_RUN}/kill", _Kill, lambda request, order: _run(request).kill(order.wait_seconds)),
+    action(f"{_RUN}/kill", _Drain, lambda request, order: _run(request).kill(order.wait_seconds)),
 ]

@@ -15,7 +15,7 @@ export const COLOURS = ["#1d8fe0", "#e58a1f", "#17a589", "#a06be0", "#e0568a", "
  * `timeAxis` is `{ label(time), tick(time), steps, isUtc }`, with the allowed steps between ticks in seconds.
  * `scale` is "whole" for counts, "log" for values far apart, or nothing.
  */
-export function Chart({ label, times, series, timeAxis, format, tickFormat = format, scale, height = 200, onPick }) {
+export function Chart({ label, times, series, timeAxis, format, tickFormat = format, scale, height, onPick }) {
   const holder = useRef();
   const plot = useRef();
   const [index, setIndex] = useState(null);

@@ -6,8 +6,7 @@ import * as format from "../shared/format.js";
 import { useLive } from "../shared/live.js";
 import { useRoute } from "../shared/route.js";
 import { Card, Check, Empty, Pending, Search, Select, html } from "../shared/view.js";
-import { apiOf, sourceOf } from "./parts.js";
-import { ComponentFilter } from "./tables.js";
+import { ComponentFilter, apiOf, sourceOf } from "./parts.js";
 
 const KEPT_RECORDS = 1000;
 const LEVELS = [

@@ -2,7 +2,7 @@
 
 import { percent } from "../shared/format.js";
 import { link } from "../shared/route.js";
-import { html } from "../shared/view.js";
+import { Select, html } from "../shared/view.js";
 
 const TONES = { active: "good", inactive: "warning", rebalancing: "warning", recovering: "warning", failed: "bad" };
 const STOPPED = ["finished", "killed", "failed"];
@@ -22,6 +22,11 @@ export const groupingOf = ({ grouping, keys }) => (keys.length ? `${grouping}: $
 
 export function peekLink(topology, { source, stream }) {
   return isStopped(topology) ? null : link(["topologies", topology.name, "peek"], { component: source, stream });
+}
+
+export function ComponentFilter({ topology, ...rest }) {
+  const options = [["", "All components"], ...topology.components.map(({ name }) => [name, name])];
+  return html`<${Select} label="Component" options=${options} ...${rest} />`;
 }
 
 export function StatusTag({ status }) {

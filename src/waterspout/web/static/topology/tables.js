@@ -2,17 +2,17 @@
 
 import * as format from "../shared/format.js";
 import { link, useRoute } from "../shared/route.js";
-import { Card, Empty, Select, Table, html } from "../shared/view.js";
-import { Meter, groupingOf, isSpout, isStopped, numberColumn, peekLink } from "./parts.js";
+import { Card, Empty, Table, html } from "../shared/view.js";
+import { ComponentFilter, Meter, groupingOf, isSpout, isStopped, numberColumn, peekLink } from "./parts.js";
 
 const MOST_TASKS = 256;
 
 const COUNTS = [
-  numberColumn("Emitted", (row) => exact(row.emitted), "Tuples emitted"),
-  numberColumn("Transferred", (row) => exact(row.transferred), "Deliveries to subscribers"),
-  numberColumn("Executed", (row) => exact(row.executed)),
-  numberColumn("Acked", (row) => exact(row.acked)),
-  numberColumn("Failed", (row) => html`<span class=${row.failed > 0 && "bad"}>${exact(row.failed)}</span>`),
+  numberColumn("Emitted", (row) => countCell(row.emitted), "Tuples emitted"),
+  numberColumn("Transferred", (row) => countCell(row.transferred), "Deliveries to subscribers"),
+  numberColumn("Executed", (row) => countCell(row.executed)),
+  numberColumn("Acked", (row) => countCell(row.acked)),
+  numberColumn("Failed", (row) => html`<span class=${row.failed > 0 && "bad"}>${countCell(row.failed)}</span>`),
 ];
 
 const LATENCIES = [
@@ -34,7 +34,8 @@ const LOAD = [
 
 const measuresOf = (topology) => [...COUNTS, ...LATENCIES, ...(isStopped(topology) ? [] : LOAD)];
 
-function exact(amount) {
+/** A large count is rounded, and its tooltip has the exact one. */
+function countCell(amount) {
   return html`
     <span title=${format.count(amount)}>${amount < 100_000 ? format.count(amount) : format.compact(amount)}</span>
   `;
@@ -72,7 +73,7 @@ export function Streams({ topology, chosen, canPeek }) {
         canPeek && !isStopped(topology) ? html`<a href=${peekLink(topology, edge)}>${edge.stream}</a>` : edge.stream,
     },
     { title: "Grouping", cell: groupingOf },
-    numberColumn("Transferred", (edge) => exact(edge.transferred)),
+    numberColumn("Transferred", (edge) => countCell(edge.transferred)),
     numberColumn("Rate", (edge) => format.rate(isStopped(topology) ? null : edge.rate)),
   ];
   return rows.length > 0 && html`<${TableCard} title="Streams" columns=${columns} rows=${rows} />`;
@@ -146,11 +147,6 @@ export function Workers({ topology, canSteer }) {
       }
     />
   `;
-}
-
-export function ComponentFilter({ topology, ...rest }) {
-  const options = [["", "All components"], ...topology.components.map(({ name }) => [name, name])];
-  return html`<${Select} label="Component" options=${options} ...${rest} />`;
 }
 
 function Executors({ topology, components, tools }) {

@@ -55,11 +55,7 @@ export function Dashboard({ title, source }) {
           ? html`<${Headline} view=${view} onChoose=${source.isLive ? choose : null} />`
           : html`<div class="card"><${NoViews} view=${view} isLive=${source.isLive} /></div>`
       }
-      <${Panels}
-        view=${view}
-        canFilter=${source.isLive}
-        useLongView=${() => useNews(source, { ...choice, top: 500 })}
-      />
+      <${Panels} view=${view} isLive=${source.isLive} useLongView=${() => useNews(source, { ...choice, top: 500 })} />
       <${Footnotes} view=${view} />
     </div>
     ${

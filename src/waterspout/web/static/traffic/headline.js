@@ -56,7 +56,7 @@ export function Headline({ view, onChoose }) {
   }
 
   return html`
-    <section class="card headline" aria-label="Headline figures">
+    <section class="card" aria-label="Headline figures">
       <div class="figures">
         ${METRICS.map(
           (metric) => html`

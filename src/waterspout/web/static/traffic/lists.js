@@ -31,7 +31,7 @@ const STATUS_NAMES = {
   504: "Gateway timeout",
 };
 
-/** `filterOf(row)` gives what a click on the row adds to the address. */
+/** `filterOf(row)` gives what a click on the row adds to the address. In an export it needs `worksInExports` too. */
 const list = (field, tab, subject, columns, more) => ({
   field,
   tab,
@@ -42,7 +42,7 @@ const list = (field, tab, subject, columns, more) => ({
   ...more,
 });
 const byPath = { nameOf: (row) => row.path };
-const ofPages = { ...byPath, filterOf: (row) => ({ page: row.path }), isOpenInFiles: true };
+const ofPages = { ...byPath, filterOf: (row) => ({ page: row.path }), worksInExports: true };
 const newestFirst = (field) => (view) => view[field].toReversed();
 
 export const CARDS = {

@@ -21,7 +21,7 @@ export function Panels({ view, ...rest }) {
   `;
 }
 
-function Panel({ title, lists, view, canFilter, useLongView }) {
+function Panel({ title, lists, view, isLive, useLongView }) {
   const [field, setField] = useState();
   const [isExpanded, setExpanded] = useState(false);
   const list = lists.find((one) => one.field === field) ?? lists[0];
@@ -34,7 +34,7 @@ function Panel({ title, lists, view, canFilter, useLongView }) {
         lists.length > 1 && html`<${Switch} label=${title} options=${tabs} value=${list.field} onChange=${setField} />`
       }
     >
-      <${Bars} list=${list} rows=${rows.slice(0, SHOWN_ROWS)} canFilter=${canFilter} />
+      <${Bars} list=${list} rows=${rows.slice(0, SHOWN_ROWS)} isLive=${isLive} />
       ${
         rows.length > SHOWN_ROWS &&
         html`<button class="more" aria-haspopup="dialog" onClick=${() => setExpanded(true)}>Show more</button>`
@@ -47,7 +47,7 @@ function Panel({ title, lists, view, canFilter, useLongView }) {
             wide
             onClose=${() => setExpanded(false)}
           >
-            <${LongList} list=${list} canFilter=${canFilter} useLongView=${useLongView} />
+            <${LongList} list=${list} isLive=${isLive} useLongView=${useLongView} />
           <//>
         `
       }
@@ -55,7 +55,7 @@ function Panel({ title, lists, view, canFilter, useLongView }) {
   `;
 }
 
-function LongList({ list, canFilter, useLongView }) {
+function LongList({ list, isLive, useLongView }) {
   const [search, setSearch] = useState("");
   const live = useLongView();
   if (!live.data) return html`<${Pending} live=${live} />`;
@@ -68,20 +68,20 @@ function LongList({ list, canFilter, useLongView }) {
     </div>
     ${
       rows.length
-        ? html`<${Bars} list=${list} rows=${rows} canFilter=${canFilter} />`
+        ? html`<${Bars} list=${list} rows=${rows} isLive=${isLive} />`
         : html`<${Empty} title="None of them matches" />`
     }
   `;
 }
 
-function Bars({ list, rows, canFilter }) {
+function Bars({ list, rows, isLive }) {
   const { linkWith } = useRoute();
   const [[ranking]] = list.columns;
   const most = Math.max(1, ...rows.map((row) => row[ranking]));
 
   function line(row) {
     const name = list.nameOf(row);
-    const isLink = list.filterOf && name !== LONG_TAIL && (canFilter || list.isOpenInFiles);
+    const isLink = list.filterOf && name !== LONG_TAIL && (isLive || list.worksInExports);
     return html`
       <tr key=${name}>
         <td>

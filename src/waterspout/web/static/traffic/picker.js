@@ -49,7 +49,7 @@ export function RangePicker({ news: { preset, presets, view }, source, onChoose 
 }
 
 function DatesForm({ period, onChoose, onClose }) {
-  const [first] = useState(period);
+  const [initial] = useState(period);
 
   function submit(event) {
     event.preventDefault();
@@ -63,11 +63,11 @@ function DatesForm({ period, onChoose, onClose }) {
       <form class="form" onSubmit=${submit}>
         <label>
           From
-          <input type="date" name="since" max="9999-12-31" required autofocus defaultValue=${first.since} />
+          <input type="date" name="since" max="9999-12-31" required autofocus defaultValue=${initial.since} />
         </label>
         <label>
           To
-          <input type="date" name="until" max="9999-12-31" required defaultValue=${first.until} />
+          <input type="date" name="until" max="9999-12-31" required defaultValue=${initial.until} />
         </label>
         <div class="tools"><button class="primary">Show</button></div>
       </form>
