@@ -238,13 +238,6 @@ def test_mistakes_are_refused_when_the_topology_is_built(aggregate, message):
         build(aggregate).compile()
 
 
-def test_running_totals_cannot_be_summed_again():
-    topology = build(Aggregate(views=Count()))
-    topology.bolt("all", Aggregate(views=Sum("views"))).global_("totals")
-    with pytest.raises(TopologyError, match="count a key again"):
-        topology.compile()
-
-
 def test_final_totals_can_be_aggregated_only_where_no_rerun_repeats_them():
     topology = build(Aggregate(depth=Count()))
     topology.bolt("depths", Aggregate(keys=Count())).fields("totals", "depth", stream="final")

@@ -132,3 +132,18 @@ def test_two_fields_of_one_name_are_refused(left, right):
     topology.bolt("join", Join(1)).fields("left", "key").fields("right", "key")
     with pytest.raises(TopologyError, match="two fields 'n_right'"):
         topology.compile()
+
+
+def test_a_bound_that_is_no_number_of_seconds_is_refused():
+    with pytest.raises(TopologyError, match="within of Join must be a number of seconds"):
+        Join(timedelta(seconds=5))
+
+
+@pytest.mark.parametrize(("right_key", "warns"), [("1", True), (2.5, False), (None, False)])
+def test_text_keys_on_one_side_only_get_a_warning(right_key, warns, capfd):
+    topology = Topology("join")
+    topology.spout("left", ListSpout([(1, 0)], ["key", "time"]))
+    topology.spout("right", ListSpout([(right_key, 0)], ["key", "time"]))
+    topology.bolt("join", Join(5, time="time")).fields("left", "key").fields("right", "key")
+    topology.run()
+    assert ("keys are like 1 and the right ones like '1'" in capfd.readouterr().err) == warns

@@ -37,6 +37,16 @@ class Awaiting(Spout):
         pass
 
 
+class Closing(Echo):
+    def close(self):
+        self.file.close()
+
+
+class Initializing(Words):
+    def initialize(self, conf, context):
+        pass
+
+
 def cycle(t):
     t.bolt("a", Echo()).shuffle("wordCountSpout").shuffle("b")
     t.bolt("b", Echo()).shuffle("a")
@@ -70,6 +80,8 @@ def silent_source(t):
         (lambda t: t.bolt("b", Bolt()), "no `execute` method"),
         (lambda t: t.bolt("b", Yielding()), "Call self.emit"),
         (lambda t: t.spout("b", Awaiting()), "Make it a plain method"),
+        (lambda t: t.bolt("b", Closing()), "`close` of 'b' would never run: a Bolt's hook is called `cleanup`"),
+        (lambda t: t.spout("b", Initializing()), "a Spout's hook is called `open`"),
         (lambda t: t.bolt("b", Echo(outputs="word")).shuffle("wordCountSpout"), "Add a comma"),
         (lambda t: t.bolt("b", Echo(on_error="ignore")).shuffle("wordCountSpout"), "'stop' or 'skip'"),
         (lambda t: t.bolt("b", Echo(event_time="time")).shuffle("wordCountSpout"), "reads event time from 'time'"),
@@ -87,6 +99,25 @@ def test_a_mistake_is_refused_with_its_fix(mistake, message):
     with pytest.raises(TopologyError, match=message):
         mistake(topology)
         topology.run()
+
+
+def test_a_method_named_like_another_kinds_hook_is_allowed_if_it_is_called_or_borrowed():
+    class Finishing(Closing):
+        def finish(self):
+            self.close()
+
+    class Client:
+        def open(self):
+            pass
+
+    class Connected(Client, Echo):
+        pass
+
+    topology = Topology("helpers")
+    topology.spout("words", Words())
+    topology.bolt("finishing", Finishing()).shuffle("words")
+    topology.bolt("connected", Connected()).shuffle("words")
+    assert len(topology.compile()[0].components) == 3
 
 
 def test_a_call_before_the_run_says_when_it_is_possible():

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING
 
 from waterspout import BatchBolt, Input
 from waterspout.bolts.key_fields import check_keys_meet, key_fields
-from waterspout.bolts.measures import FINAL, Measure, check_measures, check_reruns
+from waterspout.bolts.measures import Measure, check_measures
+from waterspout.bolts.updates import check_no_repeats, check_no_updates
 
 if TYPE_CHECKING:
     from polars import DataFrame
 
     from waterspout.bolts.key_table import Rows
+
+FINAL = "final"
 
 
 class Aggregate(BatchBolt):
@@ -27,7 +30,8 @@ class Aggregate(BatchBolt):
     """
 
     tick_seconds = 0.5
-    emits_updates = ("default", FINAL)
+    emits_updates = ("default",)
+    repeats_in_reruns = (FINAL,)
 
     def __init__(self, /, **measures: Measure) -> None:
         self.measures = measures
@@ -35,6 +39,7 @@ class Aggregate(BatchBolt):
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         self._keys = key_fields("Aggregate", inputs)
         fields = check_measures("Aggregate", self.measures, inputs, self._keys)
+        check_no_updates(self, inputs)
         self.outputs = {"default": fields, FINAL: fields}
 
     def combine_before_shuffle(self, batch: DataFrame, source: Input) -> DataFrame:
@@ -47,7 +52,7 @@ class Aggregate(BatchBolt):
         from waterspout.bolts.totals.by_key import Totals
 
         check_keys_meet(self.context)
-        check_reruns(self.context)
+        check_no_repeats(self, self.context)
         self._totals = Totals(self._keys, self.measures, removable=False)
         self.context.keep("totals", self._totals)
         self._is_watched = bool(self.context.subscribers_of("default"))

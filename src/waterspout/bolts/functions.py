@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from waterspout import Bolt, Fields, Input, TopologyError, Tuple, WaterspoutError
+from waterspout.bolts.updates import pass_on_updates
 
 
 class FlatMap(Bolt):
@@ -59,7 +60,7 @@ class Relay(Bolt):
             fields = " and ".join(f"{source.fields} from {source.source!r}" for source in inputs)
             raise TopologyError(f"{type(self).__name__} passes tuples on, so it needs equal fields, not {fields}.")
         self.outputs = inputs[0].types
-        self.emits_updates = ("default",) if any(source.carries_updates for source in inputs) else ()
+        pass_on_updates(self, inputs)
 
 
 class Filter(Relay):

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
 from itertools import chain
 from math import inf
+from numbers import Real
 from operator import itemgetter
 from typing import Any, Literal, TypeAlias
 
 from waterspout import Bolt, Input, TopologyError, Tuple, event_seconds
 from waterspout.bolts.key_fields import check_keyed
+from waterspout.bolts.updates import pass_on_updates
 from waterspout.bolts.windowing import LATE, NO_TIME
 
 _Entry: TypeAlias = list[Any]
@@ -41,7 +43,7 @@ class Join(Bolt):
             `side` and `values`, or to the dead letters if nobody reads that.
     """
 
-    transient = ("_late_before", "_layouts", "_agenda", "_keys_due")
+    transient = ("_late_before", "_layouts", "_first_keys", "_agenda", "_keys_due")
 
     def __init__(
         self,
@@ -51,8 +53,11 @@ class Join(Bolt):
         time: str | tuple[str, str] | None = None,
         lag: float = 0,
     ) -> None:
-        if how not in ("inner", "left") or within < 0 or lag < 0:
-            raise TopologyError(f"Join needs how='inner' or 'left', and no negative time: {how!r}, {within}, {lag}.")
+        if how not in ("inner", "left"):
+            raise TopologyError(f"Join needs how='inner' or 'left', not {how!r}.")
+        for name, seconds in ("within", within), ("lag", lag):
+            if not (isinstance(seconds, Real) and seconds >= 0):
+                raise TopologyError(f"{name} of Join must be a number of seconds, 0 or more, not {seconds!r}.")
         self._within = within
         self._keeps_unmatched = how == "left"
         self._time_fields = (time, time) if isinstance(time, str) else time
@@ -72,6 +77,7 @@ class Join(Bolt):
                 raise TopologyError(f"Join would emit two fields {new_name!r}. Rename {name!r} in {right.source!r}.")
             fields[new_name] = right.types[name]
         self.outputs = {"default": fields, LATE: {"side": str, "values": object}}
+        pass_on_updates(self, inputs)
         if self._time_fields:
             if left.source == right.source and len(set(self._time_fields)) > 1:
                 raise TopologyError(f"Two streams of {left.source!r} must have their time in fields of one name.")
@@ -85,6 +91,7 @@ class Join(Bolt):
         self._slot_seconds = max(self._within / _SLOTS, _LEAST_SLOT_SECONDS)
         self._late_before = self.state.get("closed", -inf) - _ROUNDING_SECONDS
         self._layouts: dict[type, _Layout] = {}
+        self._first_keys: dict[int, Any] = {}
         self._agenda: list[float] = []
         """A heap of the times in `_keys_due`."""
         self._keys_due: dict[float, list[Any]] = {}
@@ -181,6 +188,15 @@ class Join(Bolt):
         edge = self.context.inputs[side]
         time_position = edge.fields.index(self._time_fields[side]) if self._time_fields else None
         kept_of = _picker(self._right_positions) if side == _RIGHT else tuple
+        if side not in self._first_keys:
+            self._first_keys[side] = edge.key_getter()(tup)
+            if len(self._first_keys) == 2 and _differ_in_kind(*self._first_keys.values()):
+                self.log.warning(
+                    "The left keys are like %.100r and the right ones like %.100r, and text matches only text. "
+                    "Convert one side.",
+                    self._first_keys[_LEFT],
+                    self._first_keys[_RIGHT],
+                )
         return self._layouts.setdefault(type(tup), (side, edge.key_getter(), time_position, kept_of))
 
 
@@ -189,6 +205,12 @@ def _picker(positions: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, 
     if len(positions) > 1:
         return itemgetter(*positions)
     return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+def _differ_in_kind(one: Any, other: Any) -> bool:
+    if type(one) is type(other) is tuple:
+        return any(map(_differ_in_kind, one, other))
+    return one is not None and other is not None and isinstance(one, str) != isinstance(other, str)
 
 
 def _matches_nothing(key: Any) -> bool:

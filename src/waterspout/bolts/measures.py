@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
-from waterspout import Context, Input, TopologyError, suggest
-
-FINAL = "final"
+from waterspout import Input, TopologyError, suggest
 
 Operation: TypeAlias = Literal["count", "sum", "min", "max", "distinct", "repeats"]
 
@@ -99,20 +97,4 @@ def check_measures(
                 raise TopologyError(
                     f"{name}={measure!r} names no field of {edge.source!r}. {suggest(str(measure.field), edge.fields)}"
                 )
-    _refuse_updates([edge for edge in inputs if edge.stream != FINAL], "at each update")
     return (*leading, *measures)
-
-
-def check_reruns(context: Context) -> None:
-    """Final totals come once in a temporary run, but again in each rerun of a named one."""
-    if context.run_name is not None:
-        _refuse_updates(context.inputs, "in each rerun under this name")
-
-
-def _refuse_updates(inputs: Sequence[Input], when: str) -> None:
-    for edge in inputs:
-        if edge.carries_updates:
-            raise TopologyError(
-                f"Stream {edge.stream!r} of {edge.source!r} carries totals, so a measure would count a key again "
-                f"{when}. Aggregate the original tuples instead."
-            )

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from waterspout import BatchBolt, Input, TopologyError, WaterspoutError
-from waterspout.bolts.measures import Measure, check_measures, check_reruns
+from waterspout.bolts.measures import Measure, check_measures
+from waterspout.bolts.updates import check_no_repeats, check_no_updates
 from waterspout.bolts.window_shapes import MICROS, MOST_SECONDS, Shape
 from waterspout.bolts.windowing import LATE, NO_TIME, Windowing
 
@@ -34,6 +35,7 @@ class WindowAggregate(Windowing, BatchBolt):
         if clashes := set(self._keys) & set(_BOUNDS):
             raise TopologyError(f"WindowAggregate emits a field {min(clashes)!r} of its own. Rename that key field.")
         fields = check_measures("WindowAggregate", self.measures, inputs, (*self._keys, *_BOUNDS))
+        check_no_updates(self, inputs)
         self.outputs = {"default": fields, LATE: self._late_fields}
         self._keys_of = {(edge.source, edge.stream): edge.keys for edge in inputs}
 
@@ -41,7 +43,7 @@ class WindowAggregate(Windowing, BatchBolt):
         from waterspout.bolts.totals.by_window import totals_for
 
         super().prepare()
-        check_reruns(self.context)
+        check_no_repeats(self, self.context)
         self._windows = totals_for(self.window, self._keys, self.measures)
         for name, store in self._windows.stores.items():
             self.context.keep(name, store)

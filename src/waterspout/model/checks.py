@@ -4,12 +4,19 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from types import CodeType
 
 from waterspout.model.components import Bolt, Component, Spout
 from waterspout.model.errors import TopologyError, suggest
 from waterspout.model.groupings import Grouping, Input
 from waterspout.model.plan import ComponentPlan, Plan, check_count, check_seconds
 from waterspout.model.streams import declared_streams
+
+# The other kind's names for the same hooks, and streamparse's.
+_MISTAKEN_HOOKS: dict[type[Component], dict[str, str]] = {
+    Spout: {"prepare": "open", "initialize": "open", "cleanup": "close"},
+    Bolt: {"open": "prepare", "initialize": "prepare", "close": "cleanup", "process_tick": "tick"},
+}
 
 
 def check_name(what: str, name: object) -> None:
@@ -40,6 +47,7 @@ def check_hooks(name: str, component: Component) -> None:
         method = getattr(type(component), other, None)
         if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
             raise TopologyError(f"`{other}` of {name!r} yields, so it would never run. Call self.emit(...) instead.")
+    _check_hook_names(name, component, base)
     if isinstance(component.transient, str):
         raise TopologyError(f"`transient` of {name!r} is text. Add a comma: ({component.transient!r},).")
 
@@ -87,8 +95,13 @@ def resolve_input(bolt: str, edge: Input, source: ComponentPlan, component: Comp
     for key in edge.keys:
         if key not in fields:
             raise TopologyError(f"{bolt!r} groups by {key!r}, no field of {source.name!r}. {suggest(key, fields)}")
-    types = declared_streams(source.name, component.outputs)[edge.stream]
-    return replace(edge, fields=fields, types=types, carries_updates=edge.stream in component.emits_updates)
+    return replace(
+        edge,
+        fields=fields,
+        types=declared_streams(source.name, component.outputs)[edge.stream],
+        carries_updates=edge.stream in component.emits_updates,
+        repeats_in_reruns=edge.stream in component.repeats_in_reruns,
+    )
 
 
 def check_has_input(name: str, inputs: Sequence[Input], components: Iterable[str]) -> None:
@@ -127,6 +140,23 @@ def check_direct_streams(plan: Plan) -> None:
 def time_field(bolt: Bolt, edge: Input) -> str | None:
     """The field of this input that the bolt reads event time from."""
     return bolt.event_time.get(edge.source) if isinstance(bolt.event_time, Mapping) else bolt.event_time
+
+
+def _check_hook_names(name: str, component: Component, base: type[Component]) -> None:
+    """A method under another name for a hook is a mistake, unless the component calls it itself."""
+    own_classes = [kind for kind in type(component).__mro__ if issubclass(kind, Component) and kind not in base.__mro__]
+    methods = [pair for kind in own_classes for pair in vars(kind).items() if inspect.isfunction(pair[1])]
+    defined = {method for method, _ in methods}
+    for wrong, right in _MISTAKEN_HOOKS[base].items():
+        others = (inspect.unwrap(function).__code__ for method, function in methods if method != wrong)
+        if wrong in defined and right not in defined and not any(_mentions(code, wrong) for code in others):
+            raise TopologyError(
+                f"`{wrong}` of {name!r} would never run: a {base.__name__}'s hook is called `{right}`. Rename it."
+            )
+
+
+def _mentions(code: CodeType, name: str) -> bool:
+    return name in code.co_names or any(_mentions(part, name) for part in code.co_consts if isinstance(part, CodeType))
 
 
 def _pickling_problem(value: object) -> str | None:

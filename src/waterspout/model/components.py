@@ -42,6 +42,9 @@ class Component:
     emits_updates: Sequence[str] = ()
     """Streams whose tuples replace earlier ones of the same key, as running totals do. Summing them is refused."""
 
+    repeats_in_reruns: Sequence[str] = ()
+    """Streams that each rerun under a name emits again, as final totals are. A named run refuses to sum them."""
+
     transient: Sequence[str] = ()
     """Attributes that hooks change and that may be lost at a restart. Base classes' lists count too."""
 
@@ -65,13 +68,19 @@ class Component:
         try:
             return self._kept_state
         except AttributeError:
-            self._kept_state = {}
-            return self._kept_state
+            state: dict[Any, Any] = vars(self).pop("_unread_state", {})
+            self._kept_state = state
+            return state
 
     @state.setter
     def state(self, value: dict[Any, Any]) -> None:
         if not isinstance(value, dict):
             raise TypeError(f"self.state is the task's kept dict, so it can't be {value!r}. Use another attribute.")
+        if "_unread_state" in vars(self):
+            raise WaterspoutError(
+                "This would replace the state that was just restored. Give self.state its first value in `__init__`, "
+                "or fill it here with self.state.setdefault(key, value). To start afresh, call self.state.clear()."
+            )
         self._kept_state = value
 
     def rescale_state(self, states: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
@@ -171,7 +180,7 @@ class Bolt(Component):
     """With `async def execute`, how many calls a task may have under way."""
 
     keyed_expiry: float | None = None
-    """Seconds after its last change at which an entry of `keyed` is dropped."""
+    """Seconds after an entry of `keyed` was last set, or its mutable value read, at which it is dropped."""
 
     event_time: str | Mapping[str, str] | None = None
     """The input field that holds event time, or one for each source. It turns on `on_watermark`."""
