@@ -1,5 +1,7 @@
 """Kept state: what survives, what it costs, and what is refused."""
 
+from collections import Counter
+
 import polars as pl
 import pytest
 from hypothesis import given
@@ -50,6 +52,37 @@ def test_a_change_in_place_under_another_key_is_kept_through_a_long_chain():
     edit.checkpoint()
     edit.crash()
     assert edit.bolt.keyed == {1: [1] + [0] * 70, 2: [1] + [0] * 70}
+
+
+@pytest.mark.parametrize("first_value", [lambda bolt: Counter(bolt.state), lambda bolt: Counter(), None])
+def test_prepare_can_convert_restored_state_but_not_replace_it_unread(first_value):
+    class Total(Bolt):
+        def prepare(self):
+            if first_value:
+                self.state = first_value(self)
+
+        def execute(self, tup):
+            self.state["n"] = self.state.get("n", 0) + 1
+
+    total = BoltHarness(Total(), ["word"])
+    total.feed("a")
+    total.checkpoint()
+    if first_value and not first_value(total.bolt):
+        with pytest.raises(RunError, match="would replace the state that was just restored"):
+            total.crash()
+        return
+    for _ in range(2):
+        total.crash()
+        total.checkpoint()
+    total.feed("b")
+    assert total.bolt.state == {"n": 2}
+
+
+def test_a_metric_needs_a_name_that_is_text():
+    with pytest.raises(RunError, match=r"name must be text, not 7"):
+        counting = BoltHarness(Count(), ["word"], key="word")
+        counting.feed(7)
+        counting.finish()
 
 
 @pytest.mark.parametrize("base", [Bolt, BatchBolt])

@@ -7,7 +7,7 @@ import inspect
 import logging
 import pickle
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -52,6 +52,7 @@ class Task(Generic[C, O]):
         self.log.addHandler(LogForwarder(self))
         self.component: C = _own_copy(executor.program.components[self.plan.name])
         self.component._runtime = self
+        self._has_restored_state = False
         self._starts_with_state = bool(vars(self.component).get("_kept_state"))
         self.streams = declared_streams(self.plan.name, self.component.outputs)
         self.dispatcher = Dispatcher(executor.placement, executor.program, task, self.stats)
@@ -87,7 +88,8 @@ class Task(Generic[C, O]):
         """Restores, runs `open` or `prepare`, and repeats the commits of the restored checkpoint."""
         call = self.executor.call
         call(self, "restore", self._restore, self.keeper.inherit if self.keeper else Inheritance)
-        call(self, hook, getattr(self.component, hook))
+        with self._guarding_restored_state():
+            call(self, hook, getattr(self.component, hook))
         if self.keeper:
             self.keeper.check_all_claimed()
             self._strays = StrayWatch(self.component)
@@ -185,11 +187,22 @@ class Task(Generic[C, O]):
         states = [part.get("state", {}) for part in inheritance.parts.values()]
         if any(states) or any(part.get("emptied") for part in inheritance.parts.values()):
             self.component.state = self.component.rescale_state(states) if inheritance.rescaled else states[0]
+            self._has_restored_state = bool(self.component.state)
         for fields, prepared in self._inherited(inheritance, "transactions"):
             self._transactions.append((replace(Transaction(*fields), incarnation=self.context.incarnation), prepared))
         self._transactions.sort(key=lambda entry: entry[0].epoch)
         self.dispatcher.restore_times([part.get("event_times", {}) for part in inheritance.parts.values()])
         self._take_up(inheritance)
+
+    @contextmanager
+    def _guarding_restored_state(self) -> Iterator[None]:
+        """Meanwhile `self.state = ...` raises, unless the restored state has been read."""
+        attributes = vars(self.component)
+        if self._has_restored_state:
+            attributes["_unread_state"] = attributes.pop("_kept_state")
+        yield
+        if "_unread_state" in attributes:
+            attributes["_kept_state"] = attributes.pop("_unread_state")
 
     def _watch_strays(self) -> None:
         # Reading a large lookup table costs time, so the looks grow rarer.

@@ -74,8 +74,11 @@ class TaskContext:
 
 
 def _set_metric(metrics: dict[str, float], name: str, value: float) -> None:
-    if name not in metrics and len(metrics) >= _MOST_METRIC_NAMES:
-        raise WaterspoutError(f"A task may have {_MOST_METRIC_NAMES:,} metric names. Count by key in self.keyed.")
+    if name not in metrics:
+        if not isinstance(name, str):
+            raise WaterspoutError(f"A metric's name must be text, not {name!r:.100}.")
+        if len(metrics) >= _MOST_METRIC_NAMES:
+            raise WaterspoutError(f"A task may have {_MOST_METRIC_NAMES:,} metric names. Count by key in self.keyed.")
     metrics[name] = value if type(value) is int else float(value)
 
 
