@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.engine.parts import Collect, CollectFrames, collected
-from waterspout import Bolt, Spout, Topology
+from waterspout import BatchBolt, Bolt, Spout, Topology
 from waterspout.testing import ListSpout, TopologyHarness
 
 
@@ -111,6 +111,29 @@ def test_order_between_two_tasks_holds_across_streams_and_forms(capsys):
     topology.bolt("collect", Collect()).shuffle("mixed", stream="a").shuffle("mixed", stream="b")
     topology.run()
     assert [row[0] for row in collected(capsys)["collect"][0]["rows"]] == list(range(3000))
+
+
+@pytest.mark.parametrize("needs_order", [True, False])
+def test_alternating_streams_come_in_whole_frames_only_where_their_order_is_waived(needs_order):
+    class Fork(Bolt):
+        outputs = {"even": ("n",), "odd": ("n",)}
+
+        def execute(self, tup):
+            for n in range(4):
+                self.emit(n, stream="odd" if n % 2 else "even")
+
+    class Frames(BatchBolt):
+        needs_order_across_streams = needs_order
+
+        def execute(self, batch):
+            self.state.setdefault("frames", []).append(batch["n"].to_list())
+
+    topology = Topology("waived")
+    topology.spout("start", ListSpout([0], ["n"]))
+    topology.bolt("fork", Fork()).shuffle("start")
+    topology.bolt("frames", Frames()).shuffle("fork", stream="even").shuffle("fork", stream="odd")
+    [frames] = TopologyHarness(topology).instances("frames")
+    assert frames.state["frames"] == ([[0], [1], [2], [3]] if needs_order else [[0, 2], [1, 3]])
 
 
 def test_return_tasks_names_the_receivers():

@@ -30,6 +30,7 @@ class Aggregate(BatchBolt):
     """
 
     tick_seconds = 0.5
+    needs_order_across_streams = False
     emits_updates = ("default",)
     repeats_in_reruns = (FINAL,)
 

@@ -43,6 +43,7 @@ class Join(Bolt):
             `side` and `values`, or to the dead letters if nobody reads that.
     """
 
+    needs_order_across_streams = False
     transient = ("_late_before", "_layouts", "_first_keys", "_agenda", "_keys_due")
 
     def __init__(

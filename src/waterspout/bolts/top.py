@@ -21,6 +21,7 @@ class RollingTopN(Bolt):
 
     outputs = {"ranking": object}
     emits_updates = ("default",)
+    needs_order_across_streams = False
     transient = ("_totals", "_keys_by_slot", "_emitted")
 
     def __init__(self, n: int, seconds: float, *, every: float = 1, weight: str | None = None) -> None:

@@ -37,6 +37,7 @@ class WindowAggregate(Windowing, BatchBolt):
         fields = check_measures("WindowAggregate", self.measures, inputs, (*self._keys, *_BOUNDS))
         check_no_updates(self, inputs)
         self.outputs = {"default": fields, LATE: self._late_fields}
+        self.needs_order_across_streams = self.window.by_count
         self._keys_of = {(edge.source, edge.stream): edge.keys for edge in inputs}
 
     def prepare(self) -> None:

@@ -188,6 +188,9 @@ class Bolt(Component):
     idle_seconds: float = 10
     """How long a silent sender holds back the watermark."""
 
+    needs_order_across_streams: bool = True
+    """If False, tuples of one stream may overtake those of another. A sender that alternates can then still batch."""
+
     @cached_property
     def keyed(self) -> MutableMapping[Any, Any]:
         """On a fields-grouped bolt, a mapping by grouping key: the value, or a tuple in grouping order.

@@ -39,6 +39,7 @@ class Route:
     router: Router
     combine: Callable[[Any], Any] | None
     time_field: str | None
+    needs_order: bool
 
 
 class Dispatcher:
@@ -56,11 +57,11 @@ class Dispatcher:
         self._told_times: dict[int, float] = {}
         for bolt, edge in placement.plan.subscribers(source.name):
             self.routes[edge.stream].append(self._route(program, bolt.name, edge))
-        subscribers = Counter(route.bolt for routes in self.routes.values() for route in routes)
+        subscribers = Counter(route.bolt for routes in self.routes.values() for route in routes if route.needs_order)
         self.entangled_streams = {
             stream for stream, routes in self.routes.items() if any(subscribers[route.bolt] > 1 for route in routes)
         }
-        """Those whose subscribers read another of this task's streams too, and so see the order between them."""
+        """Those whose subscribers read another of this task's streams too, and need the order between them."""
 
     def direct_tasks(self, stream: str) -> set[int]:
         routes = self.routes[stream]
@@ -130,7 +131,7 @@ class Dispatcher:
         if isinstance(bolt, BatchBolt) and type(bolt).combine_before_shuffle is not BatchBolt.combine_before_shuffle:
             combine = partial(copy.deepcopy(bolt).combine_before_shuffle, source=edge)
         router = router_for(edge, tasks, local_tasks, self.task, chooser)
-        return Route(name, edge, router, combine, time_field(bolt, edge))
+        return Route(name, edge, router, combine, time_field(bolt, edge), bolt.needs_order_across_streams)
 
     def _note_newest_time(self, route: Route, field: str, data: Any) -> None:
         if type(data) is list:
