@@ -43,6 +43,10 @@ class Lines:
     def texts(self) -> pl.Series:
         return Block(self.data).lines().to_series()
 
+    @cached_property
+    def _initials(self) -> Column:
+        return self.bytes_at(self.starts)
+
     def cells(
         self, separator: str, width: int, quote: str | None = None, only: list[int] | None = None
     ) -> pl.DataFrame:
@@ -58,7 +62,19 @@ class Lines:
         return self._bytes.take(positions, mode="clip")
 
     def starting_with(self, character: str) -> Column:
-        found: Column = self.bytes_at(self.starts) == ord(character)
+        found: Column = self._initials == ord(character)
+        return found
+
+    def opening_with(self, words: Sequence[str], after: str) -> Column:
+        """The rows that begin as one of these words does, in its first three letters, `after` any such characters."""
+        is_skipped, is_initial = np.zeros((2, 256), bool)
+        is_skipped[list(after.encode())] = is_initial[[ord(word[0]) for word in words]] = True
+        rows = np.flatnonzero((is_skipped | is_initial).take(self._initials))
+        at, moving = self.starts[rows], np.arange(len(rows))
+        while len(moving := moving[is_skipped.take(self._bytes[at[moving]])]):
+            at[moving] += 1
+        openings = sum(self.bytes_at(at + place).astype(np.int32) << 8 * place for place in range(3))
+        found: Column = rows[np.isin(openings, [int.from_bytes(word[:3].encode(), "little") for word in words])]
         return found
 
     def holding(self, character: str) -> Column:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, filterfalse, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -22,10 +23,18 @@ from waterspout.traffic.formats.layouts import WHOLE, Layout
 from waterspout.traffic.formats.layouts.combined import Combined
 from waterspout.traffic.formats.layouts.delimited import W3C, W3C_FIELDS, Delimited
 from waterspout.traffic.formats.layouts.json_lines import JsonLines
-from waterspout.traffic.formats.layouts.margins import margin_rows, titles
+from waterspout.traffic.formats.layouts.margins import footer_rows, hash_rows, margin_rows, titles
 from waterspout.traffic.formats.layouts.templates import Template
 from waterspout.traffic.formats.lines import LineError, Lines
-from waterspout.traffic.formats.recognition import BLANK, Unrecognised, has_content, is_blank, recognise
+from waterspout.traffic.formats.recognition import (
+    BLANK,
+    FORMAT_HINT,
+    ZIP,
+    Unrecognised,
+    has_content,
+    is_blank,
+    recognise,
+)
 from waterspout.traffic.formats.roles import ColumnError, assign_roles, plain
 from waterspout.traffic.formats.spellings import evident_order, readings
 from waterspout.traffic.formats.times import ANY_ORDER, AmbiguousDate, Clock
@@ -48,12 +57,16 @@ class Notes(msgspec.Struct):
     layout: Combined | Template | Delimited | W3C | JsonLines | None = None
     date_order: str | None = None
     unrecognised_lines: int = 0
+    is_unproven: bool = False
+    """No line has been read as a hit under `layout` yet."""
 
 
 class Parsed(NamedTuple):
     hits: list[pl.DataFrame]
     rejects: pl.DataFrame
     """`row` in the block, from 0, with `reason` and `text`."""
+    is_hit: pl.Series
+    """For each line of the block."""
 
 
 class LogReader:
@@ -69,8 +82,15 @@ class LogReader:
         self.unrecognised: WaterspoutError | None = None
         """Why no format fits the lines so far."""
         self._titles: list[str] | None = None
+        self._head, self._patience_lines = b"", 0
+        self._sample = b""
+        """The lines that showed the layout, while it is unproven."""
         self._description: dict[str, Any] | None = None
         self._is_described = False
+
+    @property
+    def is_live(self) -> bool:
+        return self._patience_lines > 0
 
     def recognise(self, head: bytes, data: bytes, patience_lines: int = 0, evidence: Evidence = tuple) -> None:
         """Settle the layout from a log's `head`, or else from the block at hand, or from what follows the head.
@@ -78,6 +98,7 @@ class LogReader:
         A source whose next lines are yet to come may begin with `patience_lines` that fit no format.
         """
         head = _tidied(head)
+        self._head, self._patience_lines = head, patience_lines
         if self.notes.layout:
             self._titles = titles(self.notes.layout, head) if self._titles is None else self._titles
             return
@@ -90,12 +111,27 @@ class LogReader:
                 continue
             if layout:
                 self.notes.layout, self.unrecognised, self._titles = layout, None, titles(layout, sample)
+                self.notes.is_unproven, self._sample = True, sample
                 break
         else:
-            self.unrecognised = problem or self.unrecognised
-            self.notes.unrecognised_lines += sum(map(has_content, data.decode().split("\n")))
-            if problem and max(self.notes.unrecognised_lines, 1) > patience_lines:
-                raise problem
+            self._bear(problem, sum(map(has_content, data.decode().split("\n"))))
+        self._keep()
+
+    def judge(self, data: bytes, has_hits: bool, rejected_lines: int, evidence: Evidence = tuple) -> None:
+        """Take in how a block has fared. A layout under which no line is a hit doesn't fit, whatever it looked like.
+
+        Trying each layout in `recognise` would cost every small file a parse of its own.
+        """
+        layout = self.notes.layout
+        if layout is None or not self.notes.is_unproven or not (has_hits or rejected_lines):
+            return
+        if not has_hits and (problem := self._trial(layout, data, evidence)):
+            # A header isn't sent again. Without one, later lines may show another format.
+            if not (isinstance(layout, Delimited) and layout.header):
+                self.notes.layout, self.notes.is_unproven = None, False
+            self._bear(problem, rejected_lines)
+        else:
+            self.notes.is_unproven, self.unrecognised, self._sample = False, None, b""
         self._keep()
 
     def read(self, data: bytes, evidence: Evidence = tuple) -> Parsed:
@@ -103,13 +139,14 @@ class LogReader:
         parts = []
         for first, end in self._sections(lines):
             try:
-                hits, rejects = self._read_section(lines.between(first, end), evidence)
+                hits, rejects, is_hit = self._read_section(lines.between(first, end), evidence)
             except LineError as error:
                 raise LineError(str(error), first + error.row) from None
             except ColumnError as error:
                 raise LineError(str(error), first) from None
-            parts.append((hits, rejects.with_columns(pl.col("row") + first) if first else rejects))
-        return Parsed([hits for hits, _ in parts if hits.height], pl.concat([rejects for _, rejects in parts]))
+            parts.append((hits, rejects.with_columns(pl.col("row") + first) if first else rejects, is_hit))
+        frames, rejected, masks = zip(*parts, strict=True)
+        return Parsed([hits for hits in frames if hits.height], pl.concat(rejected), pl.concat(masks))
 
     def note_long_line(self, start: bytes) -> None:
         """Should the log hold nothing else, it is in no known format."""
@@ -130,6 +167,30 @@ class LogReader:
         description, self._description = self._description, None
         return description
 
+    def _bear(self, problem: WaterspoutError | None, lines: int) -> None:
+        """Put up with more lines that fit no format, while patience lasts."""
+        self.unrecognised = problem or self.unrecognised
+        self.notes.unrecognised_lines += lines
+        if problem and (max(self.notes.unrecognised_lines, 1) > self._patience_lines or self._head.startswith(ZIP)):
+            raise problem
+
+    def _trial(self, layout: Layout, data: bytes, evidence: Evidence) -> WaterspoutError | None:
+        """Why the log doesn't fit, unless its start has hits: the block at hand may be a stretch of junk."""
+        reasons: list[str] = []
+        for sample in filter(None, chain(_samples(self._head, data, evidence), [self._sample, data])):
+            trial = LogReader(self.source, self._options, msgspec.to_builtins(self.notes), private=True)
+            trial.recognise(self._head, sample)
+            try:
+                parsed = trial.read(sample)
+            except LineError:
+                # It has lines that can be read, and whoever reads them reports the place.
+                return None
+            if parsed.hits:
+                return None
+            reasons += parsed.rejects["reason"].head(1).to_list()
+        cause = f"It looks like {layout.name}, but no line can be read so: the first {''.join(reasons[:1])}."
+        return self._unknown_format(self._head or data, Unrecognised(f"{cause} {FORMAT_HINT}"))
+
     def _sections(self, lines: Lines) -> Iterator[tuple[int, int]]:
         """Runs of lines with one layout, which is the current one while a run is being read."""
         changes: dict[int, W3C] = {}
@@ -143,46 +204,59 @@ class LogReader:
                 self._keep()
             yield first, end
 
-    def _read_section(self, lines: Lines, evidence: Evidence) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def _read_section(self, lines: Lines, evidence: Evidence) -> tuple[pl.DataFrame, pl.DataFrame, pl.Series]:
         layout = self.notes.layout
         if layout is None:
-            return pl.DataFrame(), self._rejects(
-                lines, pl.Series(~lines.starting_with("#")), pl.lit("is in no known format")
-            )
-        cells, is_content = self._split(layout, lines)
+            rejects = self._rejects(lines, pl.Series(~lines.starting_with("#")), pl.lit("is in no known format"))
+            return pl.DataFrame(), rejects, pl.repeat(False, len(lines), eager=True)
+        cells, is_content, may_be_hit = self._split(layout, lines)
         texts = time_texts(cells)
-        is_whole = cells[WHOLE].fill_null(False) & is_content
+        is_whole = is_sound = cells[WHOLE].fill_null(False) & may_be_hit
         if "status" in cells:
             cells = cells.with_columns(read_statuses(cells["status"]))
-            is_whole &= cells["status"].ne_missing(UNREADABLE)
-        texts = where(is_whole, texts)
+            is_sound = is_whole & cells["status"].ne_missing(UNREADABLE)
+        if type(layout) is Delimited and (footers := footer_rows(layout, lines, texts, self._head, self._options)):
+            is_content = is_content.scatter(footers, False)
+            is_sound = is_sound.clone().scatter(footers, False)
+        texts = where(is_sound, texts)
         times = self._times(layout, texts, evidence)
         is_hit = times["time"].is_not_null()
         if type(layout) is Delimited:
             # A total may pass for a spreadsheet's serial day.
             doubtful = rows_where(is_content & (~is_hit | (texts.str.len_bytes() < _SHORTEST_TIME_BYTES)))
             if margins := margin_rows(layout, lines, doubtful, self._options):
-                is_content = is_content.scatter(margins, False)
-                is_hit &= is_content
-        reason = pl.when(is_whole.filter(~is_hit & is_content)).then(pl.lit("has no readable time"))
-        rejects = self._rejects(
-            lines, ~is_hit & is_content, reason.otherwise(pl.lit(f"does not fit the format ({layout.name})"))
+                is_content, is_hit = is_content.scatter(margins, False), is_hit.scatter(margins, False)
+        is_rejected = ~is_hit & is_content
+        reason = (
+            pl.when(is_sound.filter(is_rejected))
+            .then(pl.lit("has no readable time"))
+            .when(is_whole.filter(is_rejected))
+            .then(pl.lit(f"has no HTTP status in {self._label(layout, 'status')}"))
+            .otherwise(pl.lit(f"does not fit the format ({layout.name})"))
         )
+        rejects = self._rejects(lines, is_rejected, reason)
         if not is_hit.all():
             cells, times, texts = cells.filter(is_hit), times.filter(is_hit), texts.filter(is_hit)
         if not times.height:
-            return times, rejects
+            return times, rejects, is_hit
         hits = make_hits(cells, times, layout, assign_roles(layout.columns, self._options))
         if not self._is_described:
             self._is_described, self._description = True, self._describe(layout, hits, texts[0])
-        return hits, rejects
+        return hits, rejects, is_hit
 
-    def _split(self, layout: Layout, lines: Lines) -> tuple[pl.DataFrame, pl.Series]:
-        """The cells, and which lines are neither comments nor titles nor headers."""
+    def _split(self, layout: Layout, lines: Lines) -> tuple[pl.DataFrame, pl.Series, pl.Series]:
+        """The cells, which lines are neither comments nor titles nor headers, and which may be hits.
+
+        A line that may be either a comment or a row is a hit if it can be read as one.
+        """
         is_content = ~lines.starting_with("#")
+        may_be_hit = is_content.copy()
+        if type(layout) is Delimited and not is_content.all():
+            may_be_hit[hash_rows(layout, lines, self._options)] = True
         for text in [*(self._titles or []), *filter(None, [layout.header] if isinstance(layout, Delimited) else [])]:
-            is_content[lines.equal_to(text)] = False
-        return layout.split(lines, self._options), pl.Series(is_content)
+            rows = lines.equal_to(text)
+            is_content[rows] = may_be_hit[rows] = False
+        return layout.split(lines, self._options), pl.Series(is_content), pl.Series(may_be_hit)
 
     def _is_in_utc(self, layout: Layout) -> bool:
         names = [plain(name) for name in layout.columns]
@@ -212,13 +286,13 @@ class LogReader:
         text = pl.lit("") if self._private else pl.col("text").str.head(SHOWN_CHARACTERS)
         return odd.filter(pl.col("text").str.strip_chars(BLANK) != "").select("row", "reason", text=text)
 
-    def _describe(self, layout: Layout, hits: pl.DataFrame, time: str) -> dict[str, Any]:
+    def _label(self, layout: Layout, *roles: str) -> str:
         positions = assign_roles(layout.columns, self._options).positions
+        found = [positions[role][0] for role in roles if role in positions]
+        return " and ".join(f"column {at + 1} ({layout.columns[at]})".removesuffix(" ()") for at in found)
 
-        def label(*roles: str) -> str:
-            found = [positions[role][0] for role in roles if role in positions]
-            return " and ".join(f"column {at + 1} ({layout.columns[at]})".removesuffix(" ()") for at in found)
-
+    def _describe(self, layout: Layout, hits: pl.DataFrame, time: str) -> dict[str, Any]:
+        positions, label = assign_roles(layout.columns, self._options).positions, partial(self._label, layout)
         role = "visitor" if "visitor" in positions else "client"
         visitor = (hits[role].drop_nulls().head(1).to_list() or [""])[0][:SHOWN_CHARACTERS]
         return {

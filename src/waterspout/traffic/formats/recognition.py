@@ -19,8 +19,11 @@ from waterspout.traffic.formats.roles import ColumnError, assign_roles
 BLANK = ' \t,;|"[]\xa0\x1a'
 """Spreadsheets save an empty row as its separators, and a JSON array has its brackets on lines of their own."""
 
+ZIP = b"PK\x03\x04"
+"""How a zip archive begins. No later line makes a log of it, though it may hold some as they are."""
+
 _SAMPLE_LINES = (60, 2000)
-_FORMAT_HINT = "Describe its lines with --format, or pick its columns with --visitor and --time."
+FORMAT_HINT = "Describe its lines with --format, or pick its columns with --visitor and --time."
 
 
 class Unrecognised(WaterspoutError):
@@ -37,6 +40,8 @@ def has_content(line: str) -> bool:
 
 def recognise(head: bytes, options: ReadOptions) -> Layout | None:
     """The layout, or None if there are only blank lines and comments so far."""
+    if head.startswith(ZIP):
+        raise Unrecognised("It is a zip archive, as a workbook is too. Unpack it, or save the sheet as CSV.")
     is_combined = not options.format and _is_plainly_combined(head)
     texts = [] if is_combined else head.decode().split("\n", _SAMPLE_LINES[-1] * 10)[:-1]
     lines = list(filterfalse(is_blank, texts))
@@ -76,7 +81,7 @@ def _recognise(lines: Sequence[str], options: ReadOptions) -> Layout | None:
         sample = lines[:size]
         fits: list[tuple[int, Layout]] = [(_count(SIGNATURE, sample), Combined())]
         fits += [(_count(signature, sample), Template.of(name)) for name, signature in AWS_SIGNATURES.items()]
-        fits += filter(None, [json_lines.recognise(sample, lines[: _SAMPLE_LINES[-1]])])
+        fits += filter(None, [json_lines.recognise(sample, lines[: _SAMPLE_LINES[-1]], options)])
         if not any(count * 2 > len(sample) for count, _ in fits):
             cells = delimited.recognise([line for line in sample if not line.startswith("{")], options)
             if isinstance(cells, ColumnError):
@@ -109,4 +114,4 @@ def _count(signature: re.Pattern[str], sample: Sequence[str]) -> int:
 def _hint(lines: Sequence[str]) -> str:
     if lines[0].strip() in ("{", "[{") or lines[0].lstrip().startswith("[{"):
         return "It is one JSON document, where a log has one object on each line. `jq -c '.[]'` makes it so."
-    return _FORMAT_HINT
+    return FORMAT_HINT

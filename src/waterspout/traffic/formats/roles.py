@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -39,6 +40,7 @@ NAMES_BY_ROLE = {
 _PREFIXES = re.compile("http(?:request)?|request(?:headers?)?|req(?:headers)?|headers|cs")
 _HEADER_ROLES = {"agent", "referrer", "forwarded", "site"}
 _REQUEST_ROLES = {"request", "method", "status"}
+_HTTP_STATUS = re.compile(r"[1-5](?:\d\d|[.,]\d+E)")
 
 
 def plain(name: str) -> str:
@@ -124,6 +126,20 @@ def assign_roles(names: tuple[str, ...], options: ReadOptions) -> Roles:
         found["site"].remove(hosts[0])
     positions = {role: positions for role, positions in found.items() if positions}
     return Roles(positions, tracking="visitor" in positions and not has_requests)
+
+
+def without_other_statuses(
+    names: Sequence[str], values_at: Callable[[int], Iterable[str]], options: ReadOptions
+) -> tuple[str, ...]:
+    """A tracking log may have a `status` of its own, such as "active". That column loses its name, and so its role."""
+    positions = by_role(names).get("status", [])
+    others = tuple("" if at in positions else name for at, name in enumerate(names))
+    with suppress(ColumnError):
+        if positions and assign_roles(others, options).tracking:
+            values = {value for at in positions for value in values_at(at)} - {"", "-", "0", "000"}
+            if values and not any(map(_HTTP_STATUS.match, values)):
+                return others
+    return tuple(names)
 
 
 def position_of(choice: str, names: Sequence[str], flag: str) -> int:

@@ -3,8 +3,8 @@
 Each line speaks for itself, so a file may mix the variants. Lines are split on the quote, which is several times
 faster than one regular expression:
 
-    [site] client ident user [time] "request" status bytes "referrer" "agent" extras
-    head                             request  result        referrer gap agent
+    [prefix] [site] client ident user [time] "request" status bytes "referrer" "agent" extras
+    head                                      request  result        referrer gap agent
 """
 
 from __future__ import annotations
@@ -14,9 +14,10 @@ import re
 import numpy as np
 import polars as pl
 
-from waterspout.traffic.columns import Column, holding, nulls, patched, per_distinct, where
+from waterspout.traffic.columns import Column, nulls, patched, per_distinct, where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.layouts import WHOLE, Layout
+from waterspout.traffic.formats.layouts.heads import ADDRESSES, IP, read_heads, read_odd_heads
 from waterspout.traffic.formats.lines import Lines
 from waterspout.traffic.formats.roles import assign_roles
 
@@ -26,24 +27,13 @@ _OPTIONAL_COLUMNS = ("x_forwarded_for", "vhost")
 SIGNATURE = re.compile(r'[^"]{1,999} (?:"" )?\[[^\]"]{1,40}\] "(?:[^"\\]++|\\.)*+" (?:\d{3}|-) [\d-]')
 
 _PIECES = ("head", "request", "result", "referrer", "gap", "agent")
-# Nearly every head is an address, no user, and a time of one length.
-_NO_USER, _TIME_CHARACTERS = " - - [", len("10/May/2024:12:00:01 +0000")
 _USUAL_RESULT = r"^ [0-9]{3} (?:[0-9]+|-) ?$"
 _SOUND_RESULT = r"^ (?:[0-9]{3}|[-0]) (?:[0-9]+|-)(?:[ \t]|$)"
 
-_IP = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[?(?:[0-9A-Fa-f:]*::[0-9A-Fa-f:.]*|(?:[0-9A-Fa-f]+:){7}[0-9A-Fa-f]+)\]?)"
-_ADDRESSES = rf"(?:unknown, ?)*{_IP}(?::[0-9]+)?(?:, ?[^ ,\"]+)*"
-_SYSLOG = r"^(?:<[0-9]+>)?(?:[A-Z][a-z]{2} +[0-9]+ [0-9:]{8}|[0-9-]{10}T[^ ]+) [^ ]+ [^ ]+: "
-_SITE = r"[0-9.]+:[0-9]+|[^ ,:]*[A-Za-z_][^ ,:]*(?::[0-9]+)?|\[[^ ]+\]:[0-9]+"
-_WHO = (
-    rf"^(?:(?P<vhost>{_SITE}) (?P<first>{_ADDRESSES}|[^ ,]+\.[^ ,]+|localhost)|(?P<ported>[^ ,:]*[A-Za-z]:[0-9]+) -"
-    rf"|(?:- )?(?P<second>[^ ,\[]+(?:, ?[^ ,]+)*|\[[^ ]+))"
-    rf"(?: {_ADDRESSES})? (?P<ident>[^ \[]+) (?P<remote_user>[^\[]+)$"
-)
 # A private address with a service's port is $upstream_addr, not a visitor.
 _UPSTREAM = r"^(?:10|127|192\.168|172\.(?:1[6-9]|2[0-9]|3[01]))\.[0-9.]+:[0-9]{1,4}(?:,|$)"
-_FORWARDED_NEXT = rf'^ "?({_ADDRESSES})(?:[ "]|$)'
-_FORWARDED_LATER = rf'(?: "|(?i:forwarded.?for|xff)[=:]"?)({_IP}(?:, ?[^ ,"]+)*)(?:"| |$)'
+_FORWARDED_NEXT = rf'^ "?({ADDRESSES})(?:[ "]|$)'
+_FORWARDED_LATER = rf'(?: "|(?i:forwarded.?for|xff)[=:]"?)({IP}(?:, ?[^ ,"]+)*)(?:"| |$)'
 _SOUND_EXTRAS = r'^[ \t][^"]*(?:"[^"]*"[^"]*)*$'
 _ANOTHER_LINE = r'\] "[^"]*" [0-9]{3} '
 
@@ -62,7 +52,7 @@ class Combined(Layout, frozen=True):
             return name not in _OPTIONAL_COLUMNS or fields[name].count() > 0
 
         return pl.DataFrame(
-            {WHOLE: fields[WHOLE]}
+            {WHOLE: fields[WHOLE] & fields["remote_addr"].is_not_null()}
             | {role: fields[name] for role, name in names.items() if role == "time" or is_recorded(name)}
         )
 
@@ -90,11 +80,11 @@ def _fields(lines: Lines, *, every_column: bool) -> dict[str, pl.Series]:
         "status": pieces["result"].str.slice(1, 3),
         "referer": where(has_agent, pieces["referrer"]),
         "user_agent": where(has_agent, pieces["agent"]),
-        **_heads(pieces["head"]).to_dict(),
+        **read_heads(pieces["head"]).to_dict(),
         **patched(plain, has_extras & is_sound, read_extras).to_dict(),
     }
     if every_column:
-        fields |= _odd_heads(pieces["head"]).select("ident", "remote_user").to_dict()
+        fields |= read_odd_heads(pieces["head"]).select("ident", "remote_user").to_dict()
         fields["bytes"] = pieces["result"].str.extract("^ [^ ]+ ([^ ]+)")
     return fields
 
@@ -118,36 +108,6 @@ def _judged(results: pl.Series) -> list[Column]:
     is_usual = results.str.contains(_USUAL_RESULT)
     verdicts = patched(pl.DataFrame({"sound": is_usual, "bare": is_usual}), ~is_usual, careful)
     return [column.to_numpy() for column in verdicts]
-
-
-def _heads(heads: pl.Series) -> pl.DataFrame:
-    before_bracket = heads.str.head(-len("] "))
-    who = before_bracket.str.head(-_TIME_CHARACTERS)
-    clients = who.str.head(-len(_NO_USER))
-    plain = {
-        "remote_addr": clients,
-        "time_local": before_bracket.str.tail(_TIME_CHARACTERS),
-        "vhost": nulls(len(heads)),
-    }
-    is_plain = (
-        who.str.ends_with(_NO_USER) & heads.str.ends_with("] ") & (clients != "") & ~holding(clients, r"[ ,\[\t]")
-    )
-    return patched(pl.DataFrame(plain), ~is_plain, lambda rows: _odd_heads(heads.gather(rows)))
-
-
-def _odd_heads(heads: pl.Series) -> pl.DataFrame:
-    """A head that makes no sense gets no time, which rejects its line."""
-    parts = heads.str.replace(_SYSLOG, "").str.strip_chars_start().str.splitn(" [", 2).struct.unnest()
-    who, time = parts.get_columns()
-    found = per_distinct(who, lambda distinct: distinct.str.extract_groups(_WHO).struct.unnest())
-    time_local = pl.col("time").str.strip_suffix("] ")
-    return found.with_columns(time=time).select(
-        "ident",
-        "remote_user",
-        remote_addr=pl.coalesce("first", "second", pl.lit("")),
-        time_local=pl.when(pl.col("ident").is_not_null(), pl.col("time").str.ends_with("] ")).then(time_local),
-        vhost=pl.coalesce("vhost", "ported"),
-    )
 
 
 def _extras(texts: pl.Series) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from waterspout.traffic.columns import patched, rows_where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
 from waterspout.traffic.formats.lines import Lines
-from waterspout.traffic.formats.roles import ColumnError, assign_roles, by_role, plain
+from waterspout.traffic.formats.roles import ColumnError, assign_roles, by_role, plain, without_other_statuses
 from waterspout.traffic.formats.spellings import is_time
 
 W3C_FIELDS = "#Fields:"
@@ -28,6 +28,8 @@ _SAMPLE_ROWS = 20
 _WORDS = re.compile(r"[^\W\d][\w ()/-]*")
 _HOST_NAME = re.compile(r"(?:[\w-]+\.)+[A-Za-z]+")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,5})?E\+\d\d")
+HASH_CELL = r"^#(?:[0-9]|[^ \t,;|]*[^ \t,;|:] *[\t,;|]|[\t,;|])"
+"""How a line begins whose # may belong to its first cell, as in the id #a1. A comment goes on with prose."""
 _MAY_BE_LEFT_OFF = ("agent", "referrer", "query", "site", "forwarded")
 
 
@@ -123,18 +125,21 @@ def _recognise(sample: Sequence[str], separator: str, name: str, options: ReadOp
     header_at = _find_header(rows, options)
     if header_at is None:
         body = [row for row, line in zip(rows, sample, strict=True) if sum(map(bool, row)) > 1 and line[0] != "#"]
+        body = body or _hash_rows(sample, rows)
         if not body:
             return None
         columns, header = [""] * max(map(len, body)), None
     else:
         body = [row for row in rows[header_at + 1 :] if any(row) and not row[0].startswith("#")]
+        body = body or _hash_rows(sample[header_at + 1 :], rows[header_at + 1 :])
         columns, header = rows[header_at], sample[header_at]
     if header is None or not (options.time or by_role(columns).keys() & {"time", "date"}):
         times = [at for at in _time_columns(body) if at < len(columns)]
         if header is None and not times:
             return None
         _name_by_values(columns, body, times, has_header=header is not None)
-    roles = assign_roles(tuple(columns), options)
+    names = without_other_statuses(columns, lambda at: (row[at] for row in body if len(row) > at), options)
+    roles = assign_roles(names, options)
     at = [roles.positions[role][0] for role in ("date", "time") if role in roles.positions]
     times_written = [[row[position] for position in at] for row in body if len(row) > max(at)]
     fitting = sum(is_time(cells[-1]) or is_time(" ".join(cells)) or is_time(cells[0]) for cells in times_written)
@@ -151,7 +156,11 @@ def _recognise(sample: Sequence[str], separator: str, name: str, options: ReadOp
                 "can't be told apart. Export that column as text."
             )
     name = "tracking log" if roles.tracking and header is None else name
-    return fitting + (header is not None), Delimited(name, tuple(columns), separator, header)
+    return fitting + (header is not None), Delimited(name, names, separator, header)
+
+
+def _hash_rows(lines: Sequence[str], rows: Sequence[list[str]]) -> list[list[str]]:
+    return [row for line, row in zip(lines, rows, strict=True) if re.match(HASH_CELL, line) and any(map(is_time, row))]
 
 
 def _find_header(rows: Sequence[list[str]], options: ReadOptions) -> int | None:

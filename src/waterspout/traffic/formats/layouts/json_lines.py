@@ -18,7 +18,7 @@ from waterspout.traffic.columns import rows_where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.layouts import WHOLE, Layout, pick
 from waterspout.traffic.formats.lines import Lines
-from waterspout.traffic.formats.roles import assign_roles, by_role, role_of
+from waterspout.traffic.formats.roles import assign_roles, by_role, role_of, without_other_statuses
 
 Path = tuple[str, ...]
 
@@ -40,8 +40,9 @@ class JsonLines(Layout, frozen=True):
         first = assign_roles(self.columns, options)
         names = [*self.columns, *sorted(paths.keys() - set(self.columns))]
         positions = {role: [*among] for role, among in first.positions.items()}
+        settled = (*_SETTLED_ROLES, "status") if first.tracking else _SETTLED_ROLES
         for role, among in by_role(names).items():
-            if role not in _SETTLED_ROLES and (late := [at for at in among if at >= len(self.columns)]):
+            if role not in settled and (late := [at for at in among if at >= len(self.columns)]):
                 positions[role] = [at for at in among if at in late or at in positions.get(role, ())]
         picked = pick(positions, lambda at: paths.get(names[at], pl.lit(None, pl.String)))
         for role in picked.keys() & first.positions.keys() & {"agent", "referrer"}:
@@ -95,7 +96,7 @@ def decode(line: str) -> dict[str, Any] | None:
     return found
 
 
-def recognise(sample: Sequence[str], head: Sequence[str]) -> tuple[int, JsonLines] | None:
+def recognise(sample: Sequence[str], head: Sequence[str], options: ReadOptions) -> tuple[int, JsonLines] | None:
     """How many lines of the sample are objects, and the columns of all the head."""
     if not (count := sum(bool(decode(line)) for line in sample)):
         return None
@@ -105,6 +106,12 @@ def recognise(sample: Sequence[str], head: Sequence[str]) -> tuple[int, JsonLine
     shapes = list(dict.fromkeys(map(tuple, paths)))
     requests = [shape for shape in shapes if by_role(shape).keys() >= {"client", "status"}]
     columns = tuple(dict.fromkeys(name for shape in requests or shapes for name in shape))[:_MOST_KEYS]
+
+    def values_at(position: int) -> Iterator[str]:
+        leaves = (leaf for line in sample for leaf in _leaves(decode(line) or {}))
+        return (str(value or "") for path, value in leaves if ".".join(path) == columns[position])
+
+    columns = without_other_statuses(columns, values_at, options)
     name = "Caddy" if "request.uri" in columns else "Traefik" if "RequestPath" in columns else "JSON"
     return count, JsonLines(name, columns)
 

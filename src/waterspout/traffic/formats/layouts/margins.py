@@ -1,19 +1,32 @@
-"""What people and spreadsheets put round a table: titles, totals and further headers."""
+"""What people and spreadsheets put round a table: titles, comments, totals, footers and further headers."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+import polars as pl
 
 from waterspout.traffic.columns import Column, rows_where
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.formats.layouts import Layout
-from waterspout.traffic.formats.layouts.delimited import MOST_TITLE_LINES, Delimited, split_line
+from waterspout.traffic.formats.layouts.delimited import HASH_CELL, MOST_TITLE_LINES, Delimited, split_line
 from waterspout.traffic.formats.layouts.json_lines import JsonLines
 from waterspout.traffic.formats.lines import LineError, Lines
 from waterspout.traffic.formats.recognition import has_content, is_blank
-from waterspout.traffic.formats.roles import ColumnError, assign_roles, by_role
+from waterspout.traffic.formats.roles import ColumnError, assign_roles, by_role, role_of
 from waterspout.traffic.formats.spellings import is_time
 
 _TOTAL = r'(?i)^[ \t,;|"]*(?:(?:grand|sub)[ -]?)?(?:totals?|sum) *:?"? *[\t,;|]'
+_LABELS = ("Total", "Totals", "Sum", "Subtotal", "Grand total", "Exported", "Generated", "Printed", "Created")
+_LABEL = re.compile(rf"#?(?i:(?:{'|'.join(_LABELS)})(?: (?:on|at|by)\b.*)?) *:?")
+_BEFORE_LABEL = ' \t,;|"#'
+_OPENS_WITH_LABEL = re.compile(rf'[{_BEFORE_LABEL}]*{_LABEL.pattern}"? *[\t,;|]')
+_OPENS_WITH_WORDS = rf'^[{_BEFORE_LABEL}]*\pL+[ :"\t,;|]'
+_SAMPLE_BYTES = 1 << 16
+_SPREADSHEET_ERROR = r"^#(?:N/A|[A-Z/0]+[!?])"
+_LONGEST_DATE_BYTES = len("May 31, 2024")
 _FIGURES = r"[0-9]{2}"
 _TRAITS = [re.compile(trait).search for trait in (r"\d", " ", r":\d\d:", r"\w\.\w")]
 _PROSE = re.compile(r"[^\W\d] | [^\W\d]|^[A-Z][a-z]+:?$")
@@ -25,7 +38,62 @@ def titles(layout: Layout, head: bytes) -> list[str]:
         found = (_above_header if layout.header else _above_data)(layout, head.decode().split("\n"))
     elif isinstance(layout, JsonLines):
         found = _above_gap(head.partition(b"{")[0].decode().split("\n")[:-1])
-    return list(filter(has_content, found))
+    return [line for line in found if has_content(line) or re.match(HASH_CELL, line)]
+
+
+def hash_rows(layout: Delimited, lines: Lines, options: ReadOptions) -> Column:
+    """The rows whose # may begin their first cell. No site or address begins so: such a row is commented out."""
+    if not len(rows := np.flatnonzero(lines.starting_with("#"))):
+        return rows
+    positions = assign_roles(layout.columns, options).positions
+    is_host_first = any(0 in positions.get(role, ()) for role in ("site", "client", "forwarded"))
+    return rows[rows_where(lines.take(rows).texts.str.contains(_SPREADSHEET_ERROR if is_host_first else HASH_CELL))]
+
+
+def footer_rows(layout: Delimited, lines: Lines, times: pl.Series, head: bytes, options: ReadOptions) -> list[int]:
+    """The rows that have a time and yet are no data. They are told from the log's first rows, in whatever block.
+
+    Under a label such as Total, that label or the time is unlike any in its column. Under other prose, the time lacks
+    the clock that the data has, and a second cell is unlike too.
+    """
+    labelled = lines.opening_with([*_LABELS, *map(str.upper, _LABELS)], _BEFORE_LABEL)
+    short = rows_where(times.str.len_bytes() <= _LONGEST_DATE_BYTES)
+    if not len(labelled) and not len(short):
+        return []
+    time_at = assign_roles(layout.columns, options).positions["time"][0]
+    data = _first_rows(layout, head, time_at) or _first_rows(layout, lines.data, time_at)
+    if not data:
+        return []
+    rows = [split_line(line, layout.separator) for line in data]
+    has_clocks = all(":" in row[time_at] for row in rows)
+
+    def is_footer(cells: list[str]) -> bool:
+        if len(cells) <= time_at or not cells[time_at]:
+            return False
+        first = next(at for at, cell in enumerate(cells) if cell)
+        if _LABEL.fullmatch(cells[first]):
+            return any(all(_traits(cells[at]) != _traits(row[at]) for row in rows) for at in (first, time_at))
+        lacks_clock = has_clocks and ":" not in cells[time_at]
+        return lacks_clock and bool(_PROSE.search(cells[first])) and _stands_out(cells, data, layout.separator)
+
+    doubtful = np.union1d(labelled, short if has_clocks else short[:0])
+    if len(doubtful):
+        doubtful = doubtful[rows_where(lines.take(doubtful).texts.str.contains(_OPENS_WITH_WORDS))]
+    return [row for row in doubtful.tolist() if is_footer(split_line(lines[row], layout.separator))]
+
+
+def _first_rows(layout: Delimited, text: bytes, time_at: int) -> list[str]:
+    """Lines of data. A short log's later half is left out, since it holds the footers."""
+
+    def timed() -> Iterator[str]:
+        above = titles(layout, start := text[: text.find(b"\n", _SAMPLE_BYTES) + 1 or None])
+        for line in start.decode().split("\n"):
+            cells = split_line(line, layout.separator)
+            if len(cells) > time_at and re.search(_FIGURES, cells[time_at]) and line not in above:
+                yield line
+
+    found = list(islice(timed(), 2 * MOST_TITLE_LINES))
+    return found[: max(1, len(found) // 2)]
 
 
 def margin_rows(layout: Delimited, lines: Lines, doubtful: Column, options: ReadOptions) -> list[int]:
@@ -38,6 +106,8 @@ def margin_rows(layout: Delimited, lines: Lines, doubtful: Column, options: Read
         names = tuple(split_line(lines[row], layout.separator))
         if len(by_role(names)) < 2:
             continue
+        if assign_roles(layout.columns, options).tracking:
+            names = tuple("" if role_of(name) == "status" else name for name in names)
         with suppress(ColumnError):
             if assign_roles(names, options) != assign_roles(layout.columns, options):
                 raise LineError(
@@ -55,7 +125,12 @@ def _above_header(layout: Delimited, lines: list[str]) -> list[str]:
         cells = split_line(line, layout.separator)
         has_time = any(is_time(cell) and (":" in cell or cell.isdigit()) for cell in cells)
         is_filled = sum(map(bool, cells)) >= sum(map(bool, layout.columns))
-        return has_time and is_filled and not _stands_out(cells, lines[header_at + 1 :], layout.separator)
+        return (
+            has_time
+            and is_filled
+            and line[0] != "#"
+            and not _stands_out(cells, lines[header_at + 1 :], layout.separator)
+        )
 
     return [line for line in lines[:header_at] if not is_data(line)]
 
@@ -65,7 +140,7 @@ def _above_data(layout: Delimited, lines: list[str]) -> list[str]:
 
     One with a date and enough cells looks much like data instead, and has to stand out from the lines further down.
     """
-    filled = list(filter(has_content, lines[: 2 * MOST_TITLE_LINES]))
+    filled = [line for line in lines[: 2 * MOST_TITLE_LINES] if has_content(line) and not _OPENS_WITH_LABEL.match(line)]
     found: list[str] = []
     for at, line in enumerate(lines[:MOST_TITLE_LINES]):
         cells = split_line(line, layout.separator)
