@@ -241,7 +241,6 @@ def test_mistakes_are_refused_when_the_topology_is_built(aggregate, message):
 def test_final_totals_can_be_aggregated_only_where_no_rerun_repeats_them():
     topology = build(Aggregate(depth=Count()))
     topology.bolt("depths", Aggregate(keys=Count())).fields("totals", "depth", stream="final")
-    topology.bolt("report", Filter(bool)).shuffle("depths", stream="final")
     with pytest.raises(WaterspoutError, match="again in each rerun"):
         TopologyHarness(topology)
     run = TopologyHarness(topology, {"input": [(key, 0) for key in "abcab"]}, named=False)

@@ -15,7 +15,7 @@ def second_half(run, tasks):
     run.feed("input", ROWS[60:])
     run.finish()
     results = {name: Counter(map(repr, run.emitted(name))) for name in (*bolts(), "totals")}
-    assert results.pop("aggregate") == Counter() and all(results.values()) and not run.dead_letters
+    assert all(results.values()) and not run.dead_letters
     return results
 
 

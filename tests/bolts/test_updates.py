@@ -5,9 +5,22 @@ from contextlib import closing
 
 import pytest
 
-from waterspout import Topology, TopologyError, WaterspoutError
-from waterspout.bolts import Aggregate, Count, Filter, Join, RollingTopN, Sum, Tumbling, WindowAggregate
-from waterspout.connectors import RedisCounter, SqlLookup, SqlSink
+from waterspout import RunError, Topology, TopologyError, WaterspoutError
+from waterspout.bolts import (
+    Aggregate,
+    Count,
+    Filter,
+    Join,
+    Map,
+    RollingTopN,
+    Session,
+    Sliding,
+    Sum,
+    Tumbling,
+    WindowAggregate,
+    WindowBolt,
+)
+from waterspout.connectors import FileSpout, RedisCounter, SqlLookup, SqlSink
 from waterspout.testing import ListSpout, TopologyHarness
 
 ADDERS = {
@@ -30,19 +43,19 @@ def totals_into(bolt, stream):
 
 
 @pytest.mark.parametrize("adder", ADDERS)
-def test_running_totals_are_refused_and_so_are_final_ones_in_a_named_run(adder, tmp_path):
+def test_running_totals_are_refused(adder, tmp_path):
     bolt = ADDERS[adder](tmp_path / "db")
-    with pytest.raises(TopologyError, match=f"so {adder} would count a key again at each update"):
+    with pytest.raises(TopologyError, match="so 'next' would count a key again at each update"):
         totals_into(bolt, "default").compile()
-    with pytest.raises(WaterspoutError, match=f"so {adder} would count a key again in each rerun"):
-        TopologyHarness(totals_into(bolt, "final"))
 
 
-@pytest.mark.parametrize("relay", [Filter(bool), Join(1), SqlLookup("db", "pages", "page", "title")], ids=type)
+@pytest.mark.parametrize(
+    "relay", [Filter(bool), Map(tuple, ("page", "views")), Join(1), SqlLookup("db", "pages", "page", "title")], ids=type
+)
 def test_totals_stay_totals_behind_a_bolt_that_passes_them_on(relay):
     topology = totals_into(relay, "default")
     topology.bolt("sum", Aggregate(all=Sum("views"))).global_("next")
-    with pytest.raises(TopologyError, match="Stream 'default' of 'next' carries totals"):
+    with pytest.raises(TopologyError, match="Stream 'default' of 'totals' carries totals, so 'sum'"):
         topology.compile()
 
 
@@ -54,3 +67,54 @@ def test_filtered_final_totals_may_be_added_in_a_temporary_run_only(tmp_path):
     topology.run()
     with closing(sqlite3.connect(tmp_path / "db")) as sql:
         assert sql.execute("SELECT * FROM totals").fetchall() == [("a", 2)]
+
+
+class Sizes(WindowBolt):
+    outputs = ("views",)
+
+    def __init__(self, window):
+        self.window = window
+
+    def on_window(self, window):
+        self.emit(len(window))
+
+
+@pytest.mark.parametrize(
+    "form", [Sizes, lambda window: WindowAggregate(window, views=Count())], ids=["rows", "columns"]
+)
+@pytest.mark.parametrize(
+    ("window", "more", "total"),
+    [
+        (Tumbling(seconds=60, time="time"), [], 2),
+        (Tumbling(seconds=60, time="time"), [60], 3),
+        (Tumbling(seconds=60, time="time"), [3], None),
+        (Tumbling(seconds=60, time="time"), [3, 500], None),
+        (Sliding(seconds=60, every=30, time="time"), [31], None),
+        (Session(10, time="time"), [13], 3),
+        (Session(10, time="time"), [12], None),
+        (Tumbling(count=2), [3], 3),
+        (Tumbling(count=3), [3], None),
+    ],
+)
+def test_a_rerun_stops_before_a_window_that_has_grown_is_added_again(form, window, more, total, tmp_path):
+    def run(times):
+        with (tmp_path / "times").open("a") as file:
+            file.writelines(f"{time}\n" for time in times)
+        topology = Topology("reruns")
+        topology.spout("lines", FileSpout(tmp_path / "times"))
+        topology.bolt("times", Map(lambda tup: int(tup.line), ["time"])).shuffle("lines")
+        topology.bolt("windows", form(window)).global_("times")
+        topology.bolt("sum", Aggregate(views=Sum("views"))).global_("windows")
+        return topology
+
+    harness = TopologyHarness(run([1, 2]))
+    harness.finish()
+    run(more)
+    if total is None:
+        with pytest.raises(RunError, match="have grown since, and 'sum' would count them again"):
+            harness.crash()
+            harness.finish()
+    else:
+        harness.crash()
+        harness.finish()
+        assert harness.emitted("sum", "final")[-1] == (total,)

@@ -320,6 +320,11 @@ class ForgetsSuper(OnRows):
         pass
 
 
+class Yields(OnRows):
+    def on_window(self, window):
+        yield len(window)
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -333,6 +338,7 @@ class ForgetsSuper(OnRows):
         (lambda: start(OnRows(60)), "needs a window"),
         (lambda: start(OnRows(Session(5, time="Time"))), "Did you mean 'time'"),
         (lambda: start(ForgetsSuper(Tumbling(5))), r"Call super\(\).prepare"),
+        (lambda: start(Yields(Tumbling(5))), "`on_window` of Yields would never run"),
         (lambda: start(WindowAggregate(Tumbling(5), end=Count())), "already emits a field 'end'"),
     ],
 )

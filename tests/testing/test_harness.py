@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from waterspout import BatchBolt, Bolt, Failed, RunError, Spout, StateError, Topology, WaterspoutError
+from waterspout.bolts import Aggregate, Sum
 from waterspout.testing import BoltHarness, ListSpout, TopologyHarness
 
 
@@ -155,3 +156,24 @@ def test_a_task_count_that_would_lose_state_is_refused():
     run = TopologyHarness(topology)
     with pytest.raises(StateError, match="can't go from 1 to 2"):
         run.crash(tasks={"numbers": 2})
+
+
+def test_an_aggregate_that_no_bolt_reads_shows_its_totals():
+    totals = BoltHarness(Aggregate(views=Sum("views")), ["page", "views"], key="page")
+    totals.feed(("a", 1), ("a", 1))
+    totals.finish()
+    assert totals.emitted() == totals.emitted("final") == [("a", 2)]
+    with pytest.raises(WaterspoutError, match="nothing more can be fed"):
+        totals.feed(("a", 1))
+
+
+def test_a_tick_without_a_period_is_pointed_out():
+    class Ticking(Bolt):
+        def execute(self, tup):
+            pass
+
+        def tick(self):
+            pass
+
+    assert BoltHarness(Ticking(), ["page"]).logs == ["`tick` never runs, since Ticking sets no tick_seconds."]
+    assert BoltHarness(type("Set", (Ticking,), {"tick_seconds": 1})(), ["page"]).logs == []

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from waterspout import BatchBolt, Input
+from waterspout import BatchBolt, Input, TopologyError
 from waterspout.bolts.key_fields import check_keys_meet, key_fields
 from waterspout.bolts.measures import Measure, check_measures
-from waterspout.bolts.updates import check_no_repeats, check_no_updates
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -30,9 +29,9 @@ class Aggregate(BatchBolt):
     """
 
     tick_seconds = 0.5
+    adds_up = True
     needs_order_across_streams = False
     emits_updates = ("default",)
-    repeats_in_reruns = (FINAL,)
 
     def __init__(self, /, **measures: Measure) -> None:
         self.measures = measures
@@ -40,7 +39,6 @@ class Aggregate(BatchBolt):
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         self._keys = key_fields("Aggregate", inputs)
         fields = check_measures("Aggregate", self.measures, inputs, self._keys)
-        check_no_updates(self, inputs)
         self.outputs = {"default": fields, FINAL: fields}
 
     def combine_before_shuffle(self, batch: DataFrame, source: Input) -> DataFrame:
@@ -53,10 +51,14 @@ class Aggregate(BatchBolt):
         from waterspout.bolts.totals.by_key import Totals
 
         check_keys_meet(self.context)
-        check_no_repeats(self, self.context)
+        if self.context.run_name is not None and (adders := self.context.adders_of(FINAL)):
+            raise TopologyError(
+                f"Stream {FINAL!r} carries totals, so {adders[0]!r} would count a key again in each rerun under this "
+                "name. Give it the original tuples, or store each total in place of the last."
+            )
         self._totals = Totals(self._keys, self.measures, removable=False)
         self.context.keep("totals", self._totals)
-        self._is_watched = bool(self.context.subscribers_of("default"))
+        self._is_watched = self.context.is_read("default")
 
     def execute(self, batch: DataFrame) -> None:
         from waterspout.bolts.totals.partials import KEY
@@ -76,7 +78,7 @@ class Aggregate(BatchBolt):
             self._send(rows, "default")
 
     def finish(self) -> None:
-        if self.context.subscribers_of(FINAL):
+        if self.context.is_read(FINAL):
             if not self._keys and self.context.task_index == 0:
                 self._totals.add_keyless_row()
             self._send(self._totals.table.rows(), FINAL)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from waterspout import Bolt, Fields, Input, TopologyError, Tuple, WaterspoutError
-from waterspout.bolts.updates import pass_on_updates
 
 
 class FlatMap(Bolt):
     """Emits each result that `function(tup)` returns or yields: a value, or for several fields a tuple or dict."""
+
+    passes_on = True
 
     def __init__(
         self, function: Callable[[Tuple], Iterable[Any]], outputs: Fields, *, on_error: Literal["stop", "skip"] = "stop"
@@ -55,12 +56,13 @@ class Map(FlatMap):
 class Relay(Bolt):
     """A bolt whose output has the fields of its input."""
 
+    passes_on = True
+
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         if len({source.fields for source in inputs}) > 1:
             fields = " and ".join(f"{source.fields} from {source.source!r}" for source in inputs)
             raise TopologyError(f"{type(self).__name__} passes tuples on, so it needs equal fields, not {fields}.")
         self.outputs = inputs[0].types
-        pass_on_updates(self, inputs)
 
 
 class Filter(Relay):

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 from waterspout import Bolt, Input, TopologyError, Tuple, event_seconds
 from waterspout.bolts.key_fields import check_keyed
-from waterspout.bolts.updates import pass_on_updates
+from waterspout.bolts.window_shapes import MOST_SECONDS
 from waterspout.bolts.windowing import LATE, NO_TIME
 
 _Entry: TypeAlias = list[Any]
@@ -43,6 +43,7 @@ class Join(Bolt):
             `side` and `values`, or to the dead letters if nobody reads that.
     """
 
+    passes_on = True
     needs_order_across_streams = False
     transient = ("_late_before", "_layouts", "_first_keys", "_agenda", "_keys_due")
 
@@ -78,7 +79,6 @@ class Join(Bolt):
                 raise TopologyError(f"Join would emit two fields {new_name!r}. Rename {name!r} in {right.source!r}.")
             fields[new_name] = right.types[name]
         self.outputs = {"default": fields, LATE: {"side": str, "values": object}}
-        pass_on_updates(self, inputs)
         if self._time_fields:
             if left.source == right.source and len(set(self._time_fields)) > 1:
                 raise TopologyError(f"Two streams of {left.source!r} must have their time in fields of one name.")
@@ -99,6 +99,9 @@ class Join(Bolt):
         for key, sides in self.keyed.items():
             for entry in chain(*sides):
                 self._plan_expiry(key, entry)
+        if self._time_fields:
+            # Until its first promise, subscribers would go by the newest time of its results.
+            self.emit_watermark(self.state.get("closed", -MOST_SECONDS) - self._within)
 
     def execute(self, tup: Tuple) -> None:
         side, key_of, time_position, kept_of = self._layouts.get(type(tup)) or self._learn_layout(tup)

@@ -7,7 +7,6 @@ from typing import Any
 
 from waterspout import Bolt, Grouping, Input, TopologyError, Tuple, suggest, with_one_nan
 from waterspout.bolts.key_fields import key_getters
-from waterspout.bolts.updates import check_no_repeats, check_no_updates
 
 Ranking = list[tuple[Any, float]]
 
@@ -21,6 +20,7 @@ class RollingTopN(Bolt):
 
     outputs = {"ranking": object}
     emits_updates = ("default",)
+    adds_up = True
     needs_order_across_streams = False
     transient = ("_totals", "_keys_by_slot", "_emitted")
 
@@ -34,14 +34,12 @@ class RollingTopN(Bolt):
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         self._key_of = key_getters(type(self).__name__, inputs)
-        check_no_updates(self, inputs)
         for source in inputs:
             if self._weight not in (None, *source.fields):
                 hint = suggest(str(self._weight), source.fields)
                 raise TopologyError(f"The weight {self._weight!r} is no field of {source.source!r}. {hint}")
 
     def prepare(self) -> None:
-        check_no_repeats(self, self.context)
         # `keyed` holds each key's count per slot, by the slot's end time. The rest follows from that.
         self._totals: dict[Any, float] = {}
         self._keys_by_slot: dict[float, list[Any]] = defaultdict(list)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from waterspout import BatchBolt, Input, TopologyError, WaterspoutError
 from waterspout.bolts.measures import Measure, check_measures
-from waterspout.bolts.updates import check_no_repeats, check_no_updates
 from waterspout.bolts.window_shapes import MICROS, MOST_SECONDS, Shape
 from waterspout.bolts.windowing import LATE, NO_TIME, Windowing
 
@@ -26,6 +25,8 @@ class WindowAggregate(Windowing, BatchBolt):
     Late tuples go to the stream "late" as they came, which is why it doesn't combine them before the shuffle.
     """
 
+    adds_up = True
+
     def __init__(self, window: Shape, /, **measures: Measure) -> None:
         self.window = window
         self.measures = measures
@@ -35,7 +36,6 @@ class WindowAggregate(Windowing, BatchBolt):
         if clashes := set(self._keys) & set(_BOUNDS):
             raise TopologyError(f"WindowAggregate emits a field {min(clashes)!r} of its own. Rename that key field.")
         fields = check_measures("WindowAggregate", self.measures, inputs, (*self._keys, *_BOUNDS))
-        check_no_updates(self, inputs)
         self.outputs = {"default": fields, LATE: self._late_fields}
         self.needs_order_across_streams = self.window.by_count
         self._keys_of = {(edge.source, edge.stream): edge.keys for edge in inputs}
@@ -44,7 +44,6 @@ class WindowAggregate(Windowing, BatchBolt):
         from waterspout.bolts.totals.by_window import totals_for
 
         super().prepare()
-        check_no_repeats(self, self.context)
         self._windows = totals_for(self.window, self._keys, self.measures)
         for name, store in self._windows.stores.items():
             self.context.keep(name, store)
@@ -62,7 +61,7 @@ class WindowAggregate(Windowing, BatchBolt):
         if len(batch):
             self._send(self._windows.add(to_partials(batch, keys, self._windows.totals.parts), micros.to_numpy()))
 
-    def finish(self) -> None:
+    def _emit_open_windows(self) -> None:
         self._send(self._windows.open_results())
 
     def _close_until(self, horizon: int) -> None:
@@ -105,6 +104,8 @@ class WindowAggregate(Windowing, BatchBolt):
 
         for frame in frames:
             bounds = [frame.get_column(name) for name in _BOUNDS]
+            if self._adders and frame.height:
+                self._check_first_report(bounds[0].to_numpy().min().item(), bounds[1].to_numpy().max().item())
             if (time_type := self._progress.time_type) is not None:
                 bounds = [column.cast(time_type) for column in bounds]
             elif not self.window.by_count:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
+from inspect import iscoroutinefunction, isgeneratorfunction
 from typing import Any, TypeAlias
 
 from waterspout import Input, TopologyError, Tuple, declared_streams, event_seconds
@@ -76,7 +77,7 @@ class WindowBolt(Windowing):
         else:
             buffers.add(key, (micros, values, blank))
 
-    def finish(self) -> None:
+    def _emit_open_windows(self) -> None:
         self._hand_over(self._buffers.open_results())
 
     def _close_until(self, horizon: int) -> None:
@@ -85,6 +86,8 @@ class WindowBolt(Windowing):
 
     def _hand_over(self, results: Iterable[Result]) -> None:
         for start_micros, end_micros, by_key in results:
+            if self._adders and by_key:
+                self._check_first_report(start_micros, end_micros)
             start, end = self._as_time(start_micros), self._as_time(end_micros)
             for key, entries in by_key.items():
                 in_order = sorted(entries, key=time_of) if len(entries) > 1 else entries
@@ -128,6 +131,8 @@ class WindowBolt(Windowing):
         kind = type(self)
         if kind.on_window is WindowBolt.on_window:
             raise TopologyError(f"{kind.__name__} has no `on_window` method. Define one: def on_window(self, window).")
+        if iscoroutinefunction(kind.on_window) or isgeneratorfunction(kind.on_window):
+            raise TopologyError(f"`on_window` of {kind.__name__} would never run. Make it a plain method that emits.")
         for hook in _OWN_HOOKS:
             # An override that calls the inherited hook has that hook's name in its code.
             method = getattr(kind, hook)

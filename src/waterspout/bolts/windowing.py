@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from waterspout import Bolt, Input, TopologyError, WaterspoutError
+from waterspout import Bolt, Input, TopologyError, WaterspoutError, declared_streams
 from waterspout.bolts.key_fields import check_keys_meet, key_fields
 from waterspout.bolts.pieces import check_definition, check_version
 from waterspout.bolts.window_shapes import MICROS, MOST_SECONDS, Session, Shape, Sliding
@@ -24,10 +24,13 @@ class Progress:
     horizon: int = _BEFORE_ALL_TIME
     time_type: Any = None
     """How to write a window's start and end like the tuples' times, or None for seconds."""
+    reported_until: int = _BEFORE_ALL_TIME
+    """The latest end of a window that was still open when an end of input had it emitted to a bolt that adds up."""
     _saved: Any = None
 
     def snapshot(self, full: bool) -> Any:
         piece = {"version": _VERSION, "shape": self.shape, "horizon": self.horizon, "time_type": self.time_type}
+        piece["reported_until"] = self.reported_until
         is_new, self._saved = piece != self._saved, piece
         return piece if full or is_new else None
 
@@ -37,12 +40,17 @@ class Progress:
         self.horizon = max(self.horizon, piece["horizon"])
         if piece["time_type"] is not None:
             self.time_type = piece["time_type"]
+        self.note_report(piece.get("reported_until", _BEFORE_ALL_TIME))
+
+    def note_report(self, end: int) -> None:
+        self.reported_until = max(self.reported_until, end)
 
 
 class Windowing(Bolt):
     """Moves the horizon on, by the clock or by the watermark. A subclass closes the windows that it passes."""
 
     window: Shape
+    transient: Sequence[str] = ("_latest_end",)
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         name = type(self).__name__
@@ -62,6 +70,9 @@ class Windowing(Bolt):
         if self._keys or self.context.task_index == 0:
             self.context.keep("window progress", self._progress)
         self._has_late_subscribers = bool(self.context.subscribers_of(LATE))
+        streams = declared_streams(self.context.component, self.outputs).keys() - {LATE}
+        self._adders = sorted(adder for stream in streams for adder in self.context.adders_of(stream))
+        self._latest_end = _BEFORE_ALL_TIME
         if not self.window.by_count:
             self._promise()
 
@@ -72,6 +83,14 @@ class Windowing(Bolt):
     def on_watermark(self, time: float) -> None:
         if self.window.time is not None:
             self._advance(round(min(time, MOST_SECONDS) * MICROS))
+
+    def finish(self) -> None:
+        self._latest_end = _BEFORE_ALL_TIME
+        self._emit_open_windows()
+        self._progress.note_report(self._latest_end)
+
+    def _emit_open_windows(self) -> None:
+        raise NotImplementedError
 
     def _close_until(self, horizon: int) -> None:
         raise NotImplementedError
@@ -92,6 +111,17 @@ class Windowing(Bolt):
 
     def _promise(self) -> None:
         self.emit_watermark(self.window.earliest_result(self._progress.horizon) / MICROS)
+
+    def _check_first_report(self, start: int, end: int) -> None:
+        """Stops windows within these bounds from being added up, if they may have been in an earlier run."""
+        # A session's end is its last time, and not the first that it leaves out.
+        if start < self._progress.reported_until + isinstance(self.window, Session):
+            raise WaterspoutError(
+                "An earlier run under this name emitted its open windows at the end of input. They have grown since, "
+                f"and {self._adders[0]!r} would count them again. Give it the original tuples. Or forget the name, and "
+                "follow the input so that it doesn't end."
+            )
+        self._latest_end = max(self._latest_end, end)
 
     def _dead_letter_late(self, value: Any) -> None:
         self.dead_letter(value, f"late for {self.window!r}. Raise lag=, or subscribe to stream {LATE!r}.")

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from waterspout import BatchBolt, Input, TopologyError, WaterspoutError
-from waterspout.bolts.updates import pass_on_updates
 from waterspout.connectors.fields import Fields, KeyTemplate, common_fields, typed
 
 if TYPE_CHECKING:
@@ -22,6 +21,8 @@ _FROM_BYTES: dict[type, Any] = {str: bytes.decode, bytes: bytes, int: int, float
 
 class Lookup(BatchBolt):
     """Emits its input with the fields of `added` behind it. They are null where the key is unknown."""
+
+    passes_on = True
 
     def __init__(self, key_fields: tuple[str, ...], added: dict[str, Any]) -> None:
         if not key_fields or not added:
@@ -38,7 +39,6 @@ class Lookup(BatchBolt):
         if clash := next((name for name in self._added if name in fields), None):
             raise TopologyError(f"{type(self).__name__} adds the field {clash!r}, which its input has already.")
         self.outputs = dict.fromkeys(fields) | self._added
-        pass_on_updates(self, inputs)
 
     def execute(self, batch: DataFrame) -> None:
         from waterspout import rows_to_frame

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from waterspout import BatchBolt, Input, TopologyError, Tuple, WaterspoutError
-from waterspout.bolts.updates import check_no_repeats, check_no_updates
 from waterspout.connectors.fields import Fields, KeyTemplate, check_fields, to_bytes
 from waterspout.connectors.lookup import CACHE_KEYS, CACHE_SECONDS, CachedLookup
 from waterspout.connectors.redis_commit import RedisWriter
@@ -20,11 +19,11 @@ from waterspout.connectors.service import OUTAGE_SECONDS
 if TYPE_CHECKING:
     from polars import DataFrame
 
-_STORE_TOTALS = "use RedisStore to store each key's newest total"
-
 
 class RedisCounter(RedisWriter, BatchBolt):
     """Increments plain keys exactly once: by 1 for each tuple, or by the whole number in the field `amount`."""
+
+    adds_up = True
 
     def __init__(
         self, url: str, key: str, *, amount: str | None = None, outage_seconds: float = OUTAGE_SECONDS, **options: Any
@@ -34,11 +33,6 @@ class RedisCounter(RedisWriter, BatchBolt):
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         check_fields(self, [*self._key.fields, self.amount], inputs)
-        check_no_updates(self, inputs, _STORE_TOTALS)
-
-    def prepare(self) -> None:
-        check_no_repeats(self, self.context, _STORE_TOTALS)
-        super().prepare()
 
     def execute(self, batch: DataFrame) -> None:
         import polars as pl

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from waterspout import Bolt, Input, TopologyError, Transaction, Transactional, Tuple, WaterspoutError
-from waterspout.bolts.updates import check_no_repeats, check_no_updates
 from waterspout.connectors.fields import Fields, common_fields, names, typed
 from waterspout.connectors.lookup import Lookup, Row
 from waterspout.connectors.service import OUTAGE_SECONDS, Allowance
@@ -20,7 +19,6 @@ from waterspout.connectors.sql_database import Values, database, quote, quote_ta
 _PIECE_BYTES = 2**18
 _MOST_PIECE_VALUES = 9000
 _ROWS_PER_SAMPLE = 64
-_STORE_TOTALS = "drop add= to store each key's newest total"
 
 
 class SqlSink(Transactional, Bolt):
@@ -52,15 +50,12 @@ class SqlSink(Transactional, Bolt):
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         common_fields(self, [*self.key, *self.add], inputs)
-        if self.add:
-            check_no_updates(self, inputs, _STORE_TOTALS)
+        self.adds_up = bool(self.add)
 
     def local_paths(self) -> list[str]:
         return self._database.local_paths
 
     def prepare(self) -> None:
-        if self.add:
-            check_no_repeats(self, self.context, _STORE_TOTALS)
         self._columns = self.context.inputs[0].fields
         self._key_at = [self._columns.index(name) for name in self.key]
         self._add_at = [self._columns.index(name) for name in self.add]

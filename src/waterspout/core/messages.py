@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from waterspout.core.anchors import Anchor
 from waterspout.core.manifest import TaskRecord
+from waterspout.core.watermarks import Trail
 
 # Between executors.
 
@@ -23,6 +24,8 @@ class Batch(Struct):
     """A list of rows, or a frame."""
     anchors: list[Anchor] | None = None
     """One for each row, or one for the whole frame. None if the tuples are untracked."""
+    trail: Trail = ()
+    """Where the receiver keeps trails, the tasks that the tuples have come through."""
 
 
 class Parcel(Struct):
@@ -33,7 +36,10 @@ class Parcel(Struct):
     """A list of `Batch`, or its pickle while rows from another worker wait their turn."""
     rows: int
     size_bytes: int
-    watermark: float | None = None
+    promise: float | None = None
+    """A new watermark of the task."""
+    times: dict[Trail, float] | None = None
+    """Without promises, the newest event time on each trail that has had tuples since the last parcel."""
     received_at: float = 0.0
 
     @property

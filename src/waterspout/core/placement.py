@@ -4,8 +4,10 @@ Task ids start at 1 and are contiguous per component, with components sorted by 
 contiguous range of tasks, larger ranges first, and executors are dealt round-robin to the workers.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from waterspout.model.groupings import Grouping
 from waterspout.model.plan import Plan
 
 
@@ -42,6 +44,13 @@ class Placement:
     def receivers(self, source: str) -> list[Seat]:
         bolts = {bolt.name for bolt, _ in self.plan.subscribers(source)}
         return [seat for seat in self.seats if seat.component in bolts]
+
+    def tasks_reached(self, sender: int, bolt: str, grouping: Grouping) -> Sequence[int]:
+        """The tasks of a bolt that can get the tuples of this task."""
+        tasks = self.tasks_of[bolt]
+        if grouping is Grouping.LOCAL_OR_SHUFFLE:
+            return [task for task in tasks if self.seat_of[task].worker == self.seat_of[sender].worker] or tasks
+        return tasks[:1] if grouping is Grouping.GLOBAL else tasks
 
     def spouts(self) -> list[Seat]:
         return [seat for seat in self.seats if self.plan.components[seat.component].kind == "spout"]

@@ -172,17 +172,11 @@ class Custom(Router):
         return positions
 
 
-def router_for(
-    edge: Input, tasks: Sequence[int], local_tasks: Sequence[int], source_task: int, chooser: Chooser | None
-) -> Router:
+def router_for(edge: Input, tasks: Sequence[int], source_task: int, chooser: Chooser | None) -> Router:
     if chooser is not None:
         return Custom(tasks, chooser, edge, source_task)
-    if edge.grouping is Grouping.LOCAL_OR_SHUFFLE:
-        tasks = local_tasks or tasks
     if len(tasks) == 1 or edge.grouping in (Grouping.ALL, Grouping.DIRECT):
         return Router(tasks)
-    if edge.grouping is Grouping.GLOBAL:
-        return Router(tasks[:1])
     if edge.grouping is Grouping.FIELDS:
         return Fields(tasks, edge)
     if edge.grouping is Grouping.PARTIAL_KEY:

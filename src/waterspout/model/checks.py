@@ -9,7 +9,8 @@ from types import CodeType
 from waterspout.model.components import Bolt, Component, Spout
 from waterspout.model.errors import TopologyError, suggest
 from waterspout.model.groupings import Grouping, Input
-from waterspout.model.plan import ComponentPlan, Plan, check_count, check_seconds
+from waterspout.model.plan import ComponentPlan, Plan, Program, check_count, check_seconds
+from waterspout.model.reach import adders_of
 from waterspout.model.streams import declared_streams
 
 # The other kind's names for the same hooks, and streamparse's.
@@ -95,13 +96,7 @@ def resolve_input(bolt: str, edge: Input, source: ComponentPlan, component: Comp
     for key in edge.keys:
         if key not in fields:
             raise TopologyError(f"{bolt!r} groups by {key!r}, no field of {source.name!r}. {suggest(key, fields)}")
-    return replace(
-        edge,
-        fields=fields,
-        types=declared_streams(source.name, component.outputs)[edge.stream],
-        carries_updates=edge.stream in component.emits_updates,
-        repeats_in_reruns=edge.stream in component.repeats_in_reruns,
-    )
+    return replace(edge, fields=fields, types=declared_streams(source.name, component.outputs)[edge.stream])
 
 
 def check_has_input(name: str, inputs: Sequence[Input], components: Iterable[str]) -> None:
@@ -134,6 +129,16 @@ def check_direct_streams(plan: Plan) -> None:
                 raise TopologyError(
                     f"Stream {edge.stream!r} of {source!r} is direct for only one of {other!r} and {bolt.name!r}. "
                     "Declare a second stream for the direct subscriber."
+                )
+
+
+def check_no_updates_added(plan: Plan, program: Program) -> None:
+    for source, component in program.components.items():
+        for stream in component.emits_updates:
+            for adder in adders_of(plan, program, source, stream):
+                raise TopologyError(
+                    f"Stream {stream!r} of {source!r} carries totals, so {adder!r} would count a key again at each "
+                    "update. Give it the original tuples, or store each total in place of the last."
                 )
 
 

@@ -42,9 +42,6 @@ class Component:
     emits_updates: Sequence[str] = ()
     """Streams whose tuples replace earlier ones of the same key, as running totals do. Summing them is refused."""
 
-    repeats_in_reruns: Sequence[str] = ()
-    """Streams that each rerun under a name emits again, as final totals are. A named run refuses to sum them."""
-
     transient: Sequence[str] = ()
     """Attributes that hooks change and that may be lost at a restart. Base classes' lists count too."""
 
@@ -187,6 +184,12 @@ class Bolt(Component):
 
     idle_seconds: float = 10
     """How long a silent sender holds back the watermark."""
+
+    adds_up: bool = False
+    """It counts or sums its input, so a stream in `emits_updates` must not reach it."""
+
+    passes_on: bool = False
+    """Its default stream holds what its inputs do, so that totals are still totals behind it."""
 
     needs_order_across_streams: bool = True
     """If False, tuples of one stream may overtake those of another. A sender that alternates can then still batch."""

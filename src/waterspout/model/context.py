@@ -38,12 +38,20 @@ class Context(Protocol):
     """The checkpoint that this incarnation started from, or 0."""
     key_groups: range
     """The key groups that a fields grouping sends to this task."""
+    feeds_event_time: bool
+    """Whether a bolt downstream goes by event time, so that it matters in which order a source emits."""
 
     def tasks_of(self, component: str) -> list[int]:
         """The task ids of a component, in order."""
 
     def subscribers_of(self, stream: str) -> Mapping[str, Input]:
         """The bolts that read one of this component's streams, and how."""
+
+    def is_read(self, stream: str) -> bool:
+        """Whether a bolt or a test harness reads one of this component's streams. If not, emits to it can be spared."""
+
+    def adders_of(self, stream: str) -> list[str]:
+        """The bolts that add up one of this component's streams, directly or behind bolts that pass it on."""
 
     def now(self) -> float:
         """Seconds since the epoch. In `waterspout.testing` this is the fake clock."""

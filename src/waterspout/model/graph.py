@@ -84,7 +84,9 @@ class Graph:
         checks.check_picklable("A custom grouping's chooser", choosers)
         checks.check_picklable("The topology's config", self.config)
         components = {name: declared.component for name, declared in self._declared.items()}
-        return plan, Program(components, choosers, self.config)
+        program = Program(components, choosers, self.config)
+        checks.check_no_updates_added(plan, program)
+        return plan, program
 
     def _declare(self, name: str, component: Component, parallelism: int, tasks: int | None) -> Subscriptions:
         checks.check_name("A component", name)

@@ -36,10 +36,6 @@ class Input:
     fields: tuple[str, ...] = ()
     types: FieldTypes = field(default_factory=dict, compare=False)
     """The fields again, each with its declared type or None. It can serve as `outputs`."""
-    carries_updates: bool = False
-    """The source lists this stream in `emits_updates`."""
-    repeats_in_reruns: bool = False
-    """The source lists this stream in `repeats_in_reruns`."""
 
     def key_getter(self) -> Callable[[Any], Any]:
         """A function that reads a tuple's grouping key: the value, or a tuple in grouping order."""

@@ -11,10 +11,12 @@ from itertools import repeat
 from typing import Any
 
 from waterspout.core.anchors import Anchor, Ticket
+from waterspout.core.watermarks import Trail
 from waterspout.runtime.bolt_task import BoltTask
 from waterspout.runtime.outbox import Options
 
 _input: ContextVar[tuple[Any, Anchor | None]] = ContextVar("input", default=(None, None))
+_trail: ContextVar[Trail] = ContextVar("trail", default=())
 
 
 class AsyncBoltTask(BoltTask):
@@ -42,6 +44,9 @@ class AsyncBoltTask(BoltTask):
             while len(self._calls) >= self.component.max_in_flight:
                 self._run_until_one_ends(None)
             self._calls.add(loop.create_task(self._execute(received, anchor, ticket)))
+
+    def follow(self, trail: Trail) -> None:
+        _trail.set(trail)
 
     def await_calls(self, seconds: float | None) -> bool:
         while self._calls:
@@ -82,5 +87,10 @@ class AsyncBoltTask(BoltTask):
     def _emit(
         self, values: tuple[Any, ...], anchor: Any, stream: str, to: int | None, return_tasks: bool, options: Options
     ) -> Any:
+        self.outbox.follow(_trail.get())
         # The fast path of `emit` assumes that one input is executed at a time.
         return super()._emit(values, anchor, stream, to, return_tasks, None)
+
+    def _emit_frame(self, frame: Any, anchor: Any, stream: str, to: int | None) -> None:
+        self.outbox.follow(_trail.get())
+        super()._emit_frame(frame, anchor, stream, to)

@@ -11,7 +11,7 @@ from waterspout.core import anchors as anchoring
 from waterspout.core import messages as m
 from waterspout.core.barriers import Aligned, Inbox, Work
 from waterspout.core.flow import CACHED_ROWS, Pace
-from waterspout.core.watermarks import Watermarks
+from waterspout.core.watermarks import FIRST_SECOND, Trail, Watermarks
 from waterspout.model.checks import time_field
 from waterspout.model.components import Bolt, Transactional
 from waterspout.model.tuples import Meta, tuple_type
@@ -19,6 +19,7 @@ from waterspout.runtime import pickling
 from waterspout.runtime.bolt_task import BoltTask
 from waterspout.runtime.executor import Executor
 from waterspout.runtime.stats import ExecutorStats
+from waterspout.runtime.trails import trails_from
 
 _SLICE_SECONDS = 0.005
 _MOST_JOINED_ROWS = 65_536
@@ -37,7 +38,7 @@ class BoltExecutor(Executor[BoltTask]):
         commits = any(isinstance(one, Transactional) for one in self.program.components.values())
         self._inbox = Inbox(senders, aligns=commits or self.origin.storage is not None)
         self._pace = Pace(self.id, senders, self._takes_frames)
-        self._watermarks = Watermarks((), 0, 0)
+        self._watermarks = Watermarks({}, 0, 0)
         self._types = {(edge.source, edge.stream): edge.types for edge in self.plan.inputs}
         self._builders: dict[tuple[str, ...], Callable[[Any], Any]] = {}
         if iscoroutinefunction(getattr(self.program.components[self.plan.name], "execute", None)):
@@ -91,10 +92,16 @@ class BoltExecutor(Executor[BoltTask]):
         now = self.host.clock()
         for task in self.tasks.values():
             self._tick_at[task.id] = now + (task.component.tick_seconds or inf)
-        bolt = next(iter(self.tasks.values())).component
+        first = next(iter(self.tasks.values()))
+        bolt = first.component
+        if bolt.tick_seconds is None and not bolt.tick.__module__.startswith("waterspout."):
+            first.log.warning("`tick` never runs, since %s sets no tick_seconds.", self.plan.class_name)
         timed = [edge for edge in self.plan.inputs if bolt.event_time is None or time_field(bolt, edge)]
-        sender_tasks = {task for edge in timed for task in self.placement.tasks_of[edge.source]}
-        self._watermarks = Watermarks(sender_tasks, bolt.idle_seconds, now)
+        # Any other bolt hears only promises, and each speaks for a whole task.
+        keepers = set() if bolt.event_time is None else self.trail_keepers
+        senders = {task for edge in timed for task in self.placement.tasks_of[edge.source]}
+        trails = {task: trails_from(self.placement, keepers, task) for task in senders}
+        self._watermarks = Watermarks(trails, bolt.idle_seconds, now)
         self._slices = self._execute_restored(now)
 
     def _advance(self) -> float:
@@ -175,7 +182,7 @@ class BoltExecutor(Executor[BoltTask]):
         for task in self.tasks.values():
             if task.component.event_time is None:
                 task.emit_watermark(time)
-            if type(task.component).on_watermark is not Bolt.on_watermark:
+            if time >= FIRST_SECOND and type(task.component).on_watermark is not Bolt.on_watermark:
                 self._call(task, "on_watermark", task.component.on_watermark, time)
 
     def _execute(self, work: Work) -> Iterator[None]:
@@ -192,7 +199,7 @@ class BoltExecutor(Executor[BoltTask]):
                 yield from feed(self.tasks[task_id], meta, [batch for _, batch in alike], received_at)
         now = self.host.clock()
         for parcel in work.parcels:
-            self._watermarks.hear(parcel.source_task, parcel.watermark, now)
+            self._watermarks.hear(parcel.source_task, parcel.promise, parcel.times, now)
         self._advance_watermark()
         rows, size_bytes = sum(part.rows for part in work.parcels), sum(part.size_bytes for part in work.parcels)
         self._queued_rows -= rows
@@ -223,7 +230,8 @@ class BoltExecutor(Executor[BoltTask]):
             if type(rows) is not list:
                 rows = zip(*[column.to_list() for column in rows], strict=True)
             inputs = self._timing_one(task, map(as_tuple, rows), count)
-            self._measured(task, count, received_at, inputs, anchors and anchors[part], tickets and tickets[part])
+            arguments = inputs, anchors and anchors[part], tickets and tickets[part]
+            self._measured(task, count, received_at, batches[0].trail, *arguments)
             start += count
 
     def _feed_frame(self, task: BoltTask, meta: Meta, batches: list[m.Batch], received_at: float) -> Iterator[None]:
@@ -232,7 +240,8 @@ class BoltExecutor(Executor[BoltTask]):
         if batches[0].anchors is not None:
             roots = tuple(root for batch in batches for root in anchoring.deliveries(batch.anchors or ()))
             anchors, tickets = [anchoring.joined(roots)], [anchoring.Share(roots, 1)]
-        self._measured(task, len(frame), received_at, self._timing_one(task, iter([frame]), 1), anchors, tickets)
+        inputs = self._timing_one(task, iter([frame]), 1)
+        self._measured(task, len(frame), received_at, batches[0].trail, inputs, anchors, tickets)
         yield from ()
 
     def _as_frame(self, meta: Meta, batches: list[m.Batch]) -> Any:
@@ -259,11 +268,13 @@ class BoltExecutor(Executor[BoltTask]):
 
         return chain(first(), inputs)
 
-    def _measured(self, task: BoltTask, rows: int, received_at: float, *arguments: Any) -> None:
+    def _measured(self, task: BoltTask, rows: int, received_at: float, trail: Trail, *arguments: Any) -> None:
         stats = task.stats
         started_at, blocked_before, failed_before = self.host.clock(), self.gate.blocked_seconds, stats.failed
         self.gate.wait()
+        task.follow(trail)
         self._call(task, "execute", task.execute_all, *arguments, received_at)
+        task.follow(())
         now = self.host.clock()
         self._pace.measure(rows, now - started_at, self.gate.blocked_seconds - blocked_before)
         stats.executed += rows
@@ -276,8 +287,8 @@ def _likeness(entry: tuple[Meta, m.Batch]) -> tuple[Any, ...]:
     """Batches in a row that are alike in this may be joined. A tracked frame stays apart, to keep its own fate."""
     meta, batch = entry
     if type(batch.data) is list:
-        return meta, batch.anchors is None
-    return meta, (batch.data.columns, batch.data.dtypes) if batch.anchors is None else id(batch)
+        return meta, batch.trail, batch.anchors is None
+    return meta, batch.trail, (batch.data.columns, batch.data.dtypes) if batch.anchors is None else id(batch)
 
 
 def _joined_rows(batches: list[m.Batch]) -> tuple[Any, list[Any] | None, list[Any] | None]:

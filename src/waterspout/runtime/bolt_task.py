@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from waterspout.core import anchors as anchoring
 from waterspout.core.anchors import Anchor, Ticket
 from waterspout.core.keys import key_group
+from waterspout.core.watermarks import Trail
 from waterspout.model.components import Bolt, Transactional
 from waterspout.model.errors import Failed, WaterspoutError
 from waterspout.model.groupings import Grouping
@@ -70,6 +71,10 @@ class BoltTask(Task[Bolt, BoltOutbox]):
                 self._absorb(error, ticket)
         self.current = outbox.anchor = None
         outbox.plain_width = -1
+
+    def follow(self, trail: Trail) -> None:
+        """Notes the trail of the inputs that are executed next."""
+        self.outbox.follow(trail)
 
     def await_calls(self, seconds: float | None) -> bool:
         """Lets async calls go on for this long, or with None to their end. Returns whether any are left."""

@@ -1,11 +1,10 @@
-"""Turns what a task emitted into parcels: routes it to every subscriber, and works out event time."""
+"""Turns what a task emitted into parcels: routes it to every subscriber."""
 
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from math import inf
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -14,11 +13,12 @@ from waterspout.core.flow import bytes_per_row
 from waterspout.core.messages import Batch, Parcel
 from waterspout.core.placement import Placement
 from waterspout.core.routing import Router, router_for
-from waterspout.core.watermarks import event_seconds
+from waterspout.core.watermarks import Trail
 from waterspout.model.checks import time_field
 from waterspout.model.components import BatchBolt, Bolt
 from waterspout.model.groupings import Grouping, Input
 from waterspout.model.plan import Program
+from waterspout.runtime.event_times import EventTimes
 from waterspout.runtime.stats import TaskStats
 
 
@@ -30,6 +30,8 @@ class Run(NamedTuple):
     data: Any
     """A list of rows, or a frame."""
     anchors: list[Any] | None
+    trail: Trail = ()
+    """That of the input which they were emitted for, if the task keeps trails."""
 
 
 @dataclass
@@ -40,10 +42,11 @@ class Route:
     combine: Callable[[Any], Any] | None
     time_field: str | None
     needs_order: bool
+    keeps_trails: bool
 
 
 class Dispatcher:
-    def __init__(self, placement: Placement, program: Program, task: int, stats: TaskStats) -> None:
+    def __init__(self, placement: Placement, program: Program, keepers: set[str], task: int, stats: TaskStats) -> None:
         source = placement.plan.components[placement.seat_of[task].component]
         self.bytes_per_row = 1
         self.routes: dict[str, list[Route]] = {stream: [] for stream in source.streams}
@@ -51,12 +54,9 @@ class Dispatcher:
         self._builders: dict[str, Callable[[Any], Any]] = {}
         self.task = task
         self._stats = stats
-        self._receivers = placement.receivers(source.name)
-        self._times: dict[str | None, float] = {}
-        """The newest event time sent to each subscriber, and under None the task's own promise to all."""
-        self._told_times: dict[int, float] = {}
+        self.event_times = EventTimes(task, placement.receivers(source.name), keeps_trails=source.name in keepers)
         for bolt, edge in placement.plan.subscribers(source.name):
-            self.routes[edge.stream].append(self._route(program, bolt.name, edge))
+            self.routes[edge.stream].append(self._route(program, bolt.name, edge, bolt.name in keepers))
         subscribers = Counter(route.bolt for routes in self.routes.values() for route in routes if route.needs_order)
         self.entangled_streams = {
             stream for stream, routes in self.routes.items() if any(subscribers[route.bolt] > 1 for route in routes)
@@ -66,18 +66,6 @@ class Dispatcher:
     def direct_tasks(self, stream: str) -> set[int]:
         routes = self.routes[stream]
         return {task for route in routes if route.edge.grouping is Grouping.DIRECT for task in route.router.tasks}
-
-    def promise(self, time: float) -> None:
-        self._note_time(None, time)
-
-    def times(self) -> dict[str | None, float]:
-        """What a checkpoint keeps, so that time moves on after a restore even if no tuple comes."""
-        return dict(self._times)
-
-    def restore_times(self, old_tasks: list[dict[str | None, float]]) -> None:
-        """Its tuples may now be those of any of these tasks, so it is only as far as the slowest."""
-        for times in old_tasks:
-            self._times |= {bolt: min(time, self._times.get(bolt, inf)) for bolt, time in times.items()}
 
     def pack(self, runs: list[Run]) -> dict[int, Parcel]:
         """A parcel for each executor that gets tuples or a new watermark."""
@@ -95,19 +83,20 @@ class Dispatcher:
                     parcel = parcels.get(executor) or parcels.setdefault(executor, Parcel(self.task, [], 0, 0))
                     parcel.rows += rows
                     parcel.size_bytes += rows * self.bytes_per_row if type(batch.data) is list else _size(batch.data)
+                    if route.keeps_trails:
+                        batch.trail = (*run.trail, self.task)
                     parcel.batches.append(batch)
                     stats.transferred += rows
                     stats.edges[run.stream, route.bolt] = stats.edges.get((run.stream, route.bolt), 0) + rows
-        if self._times:
-            self._add_watermarks(parcels)
+        self.event_times.add_to(parcels)
         return parcels
 
     def batches(self, run: Run, route: Route) -> Iterable[Batch]:
-        stream, to, data, anchors = run
+        stream, to, data, anchors, trail = run
         if to is not None and to not in route.router.tasks:
             return ()
         if route.time_field is not None:
-            self._note_newest_time(route, route.time_field, data)
+            self.event_times.note(route.bolt, trail, _newest_time(data, route.edge, route.time_field))
         if route.combine is not None:
             if type(data) is list:
                 from waterspout.core.columns import FrameBuilder
@@ -120,38 +109,23 @@ class Dispatcher:
             return [Batch(to, stream, data, anchors)]
         return _split(route.router, stream, data, anchors)
 
-    def _route(self, program: Program, name: str, edge: Input) -> Route:
+    def _route(self, program: Program, name: str, edge: Input, keeps_trails: bool) -> Route:
         bolt = program.components[name]
         assert isinstance(bolt, Bolt)
-        tasks = self._placement.tasks_of[name]
-        worker = self._placement.seat_of[self.task].worker
-        local_tasks = [task for task in tasks if self._placement.seat_of[task].worker == worker]
+        tasks = self._placement.tasks_reached(self.task, name, edge.grouping)
         chooser = copy.deepcopy(program.choosers[name].get((edge.source, edge.stream)))
         combine = None
         if isinstance(bolt, BatchBolt) and type(bolt).combine_before_shuffle is not BatchBolt.combine_before_shuffle:
             combine = partial(copy.deepcopy(bolt).combine_before_shuffle, source=edge)
-        router = router_for(edge, tasks, local_tasks, self.task, chooser)
-        return Route(name, edge, router, combine, time_field(bolt, edge), bolt.needs_order_across_streams)
+        router = router_for(edge, tasks, self.task, chooser)
+        return Route(name, edge, router, combine, time_field(bolt, edge), bolt.needs_order_across_streams, keeps_trails)
 
-    def _note_newest_time(self, route: Route, field: str, data: Any) -> None:
-        if type(data) is list:
-            times = map(itemgetter(route.edge.fields.index(field)), data)
-            newest = max([time for time in times if time is not None and time == time], default=None)
-        else:
-            newest = data.get_column(field).max()
-        if newest is not None and newest == newest:
-            self._note_time(route.bolt, newest)
 
-    def _note_time(self, bolt: str | None, time: Any) -> None:
-        self._times[bolt] = max(event_seconds(time), self._times.get(bolt, -inf))
-
-    def _add_watermarks(self, parcels: dict[int, Parcel]) -> None:
-        # Every executor is told, so that time moves on for those whose keys don't recur.
-        for seat in self._receivers:
-            time = self._times.get(None, self._times.get(seat.component, -inf))
-            if time > self._told_times.get(seat.executor, -inf):
-                self._told_times[seat.executor] = time
-                parcels.setdefault(seat.executor, Parcel(self.task, [], 0, 0)).watermark = time
+def _newest_time(data: Any, edge: Input, field: str) -> Any:
+    if type(data) is not list:
+        return data.get_column(field).max()
+    times = map(itemgetter(edge.fields.index(field)), data)
+    return max([time for time in times if time is not None and time == time], default=None)
 
 
 def _split(router: Router, stream: str, data: Any, anchors: list[Anchor] | None) -> Iterator[Batch]:

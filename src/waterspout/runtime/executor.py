@@ -21,6 +21,7 @@ from waterspout.runtime.gate import Gate
 from waterspout.runtime.host import Host, Origin
 from waterspout.runtime.stats import ExecutorStats
 from waterspout.runtime.task import Task
+from waterspout.runtime.trails import trail_keepers
 
 T = TypeVar("T", bound=Task[Any, Any])
 
@@ -37,6 +38,7 @@ class Executor(Generic[T]):
         self.origin = origin
         self.id = seat.executor
         self.plan = placement.plan.components[seat.component]
+        self.trail_keepers = trail_keepers(placement.plan, program)
         self.tasks: dict[int, T] = {}
         self.task: T | None = None
         """The task whose hook ran last."""

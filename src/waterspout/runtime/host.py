@@ -26,6 +26,8 @@ class Origin:
 class Host(Protocol):
     waits_for_credit: bool
     """False where one thread runs all executors, since nobody would grant it."""
+    keeps_emits: bool
+    """True in a test, which may look at any stream."""
     is_flooded: bool
     """Rows keep the worker so busy that queues of them should be short. `flood` says why."""
 

@@ -14,6 +14,7 @@ from waterspout.core.anchors import deliveries
 from waterspout.core.flow import batch_limits
 from waterspout.core.messages import Parcel
 from waterspout.core.placement import Placement
+from waterspout.core.watermarks import Trail
 from waterspout.runtime import pickling
 from waterspout.runtime.dispatch import Dispatcher, Run
 from waterspout.runtime.failures import Unwind
@@ -58,6 +59,7 @@ class Outbox:
         self._crash = crash
         self._stream = ""
         self._to: int | None = None
+        self._trail: Trail = ()
         self._sealed: list[Run] = []
         self._lanes: dict[tuple[str, int | None] | None, Run] = {}
         self._sealed_rows = 0
@@ -90,10 +92,17 @@ class Outbox:
         """Sends a frame, or a list of one row, after what is waiting. Returns the tasks that receive it."""
         with self.lock:
             self.flush()
-            self._sealed.append(Run(stream, to, data, None if anchor is None else [anchor]))
+            self._sealed.append(Run(stream, to, data, None if anchor is None else [anchor], self._trail))
             parcels = self.flush()
         self._gate.wait()
         return sorted(batch.task for parcel in parcels.values() for batch in parcel.batches)
+
+    def follow(self, trail: Trail) -> None:
+        """Further emits are for an input that has come this way."""
+        if trail != self._trail:
+            with self.lock:
+                self._seal()
+                self._trail = trail
 
     def spill(self) -> None:
         with self.lock:
@@ -157,8 +166,9 @@ class Outbox:
         # Entangled streams share one lane, in which only the last run is open.
         lane = None if stream in self._dispatcher.entangled_streams else (stream, to)
         run = self._lanes.get(lane)
-        if run is None or run.stream != stream or run.to != to or (run.anchors is not None) != self.tracked:
-            run = self._lanes[lane] = Run(stream, to, [], [] if self.tracked else None)
+        kind = stream, to, self.tracked, self._trail
+        if run is None or (run.stream, run.to, run.anchors is not None, run.trail) != kind:
+            run = self._lanes[lane] = Run(stream, to, [], [] if self.tracked else None, self._trail)
             self._sealed.append(run)
         return run
 

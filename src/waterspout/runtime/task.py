@@ -55,7 +55,7 @@ class Task(Generic[C, O]):
         self._has_restored_state = False
         self._starts_with_state = bool(vars(self.component).get("_kept_state"))
         self.streams = declared_streams(self.plan.name, self.component.outputs)
-        self.dispatcher = Dispatcher(executor.placement, executor.program, task, self.stats)
+        self.dispatcher = Dispatcher(executor.placement, executor.program, executor.trail_keepers, task, self.stats)
         self.outbox = self.outbox_type(
             self.host, executor.placement, executor.id, executor.gate, self.dispatcher, self._crash_in_transit
         )
@@ -102,7 +102,7 @@ class Task(Generic[C, O]):
 
     def emit_watermark(self, time: float) -> None:
         with self.outbox.lock:
-            self.dispatcher.promise(time)
+            self.dispatcher.event_times.promise(time)
             self.outbox.set_timer()
 
     def stop_emitting(self) -> None:
@@ -157,10 +157,9 @@ class Task(Generic[C, O]):
         if self.keeper is None:
             return TaskRecord
         self._watch_strays()
-        own: dict[str, Any] = {
-            "state": self.component.state if self.touches_state else {},
-            "event_times": self.dispatcher.times(),
-        }
+        own: dict[str, Any] = {"state": self.component.state if self.touches_state else {}}
+        with self.outbox.lock:
+            own["event_times"] = self.dispatcher.event_times.snapshot()
         own["emptied"] = self._starts_with_state and not own["state"]
         transactions = [(astuple(transaction), prepared) for transaction, prepared in self._transactions]
         work = {"transactions": transactions, **self._in_flight()}
@@ -191,7 +190,7 @@ class Task(Generic[C, O]):
         for fields, prepared in self._inherited(inheritance, "transactions"):
             self._transactions.append((replace(Transaction(*fields), incarnation=self.context.incarnation), prepared))
         self._transactions.sort(key=lambda entry: entry[0].epoch)
-        self.dispatcher.restore_times([part.get("event_times", {}) for part in inheritance.parts.values()])
+        self.dispatcher.event_times.restore([part.get("event_times", {}) for part in inheritance.parts.values()])
         self._take_up(inheritance)
 
     @contextmanager

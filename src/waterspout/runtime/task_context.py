@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from waterspout.core.keys import owned_groups
 from waterspout.core.manifest import SHARED_MARK
 from waterspout.core.messages import Logged, Wake, WantsCheckpoint
+from waterspout.model import reach
 from waterspout.model.errors import WaterspoutError, suggest
 from waterspout.model.groupings import Input
 from waterspout.model.state import Store
@@ -42,6 +43,7 @@ class TaskContext:
         self.incarnation = executor.origin.manifest.incarnation
         self.restored_epoch = executor.origin.manifest.epoch
         self.key_groups = owned_groups(self.task_index, self.task_count)
+        self.feeds_event_time = reach.feeds_event_time(placement.plan, executor.program, self.component)
         self.now = executor.host.wall_clock
         self.batch_hint = partial(executor.gate.batch_rows, in_frames=True)
 
@@ -52,6 +54,12 @@ class TaskContext:
 
     def subscribers_of(self, stream: str) -> dict[str, Input]:
         return {route.bolt: route.edge for route in self._task.dispatcher.routes.get(stream, ())}
+
+    def is_read(self, stream: str) -> bool:
+        return self._task.host.keeps_emits or bool(self.subscribers_of(stream))
+
+    def adders_of(self, stream: str) -> list[str]:
+        return reach.adders_of(self._placement.plan, self._task.executor.program, self.component, stream)
 
     def keep(self, name: str, store: Store, *, shared: bool = False) -> None:
         if not name or name.startswith(SHARED_MARK):

@@ -43,6 +43,7 @@ def make_executor(host: Host, placement: Placement, program: Program, origin: Or
 
 class Worker:
     waits_for_credit = True
+    keeps_emits = False
     is_flooded = False
     clock = staticmethod(time.monotonic)
     wall_clock = staticmethod(time.time)

@@ -58,6 +58,12 @@ class _Harness:
                 spout.source.is_closed = True
         self._simulation.run_to_end()
 
+    def _feed(self, spout: ListSpout, stream: str, items: Iterable[Any]) -> None:
+        if spout.source.is_closed:
+            raise WaterspoutError("The input has ended with `finish`, so nothing more can be fed.")
+        spout.source.items += [(stream, item) for item in items]
+        self._simulation.settle()
+
     def _restart(self, tasks: Mapping[str, int]) -> None:
         simulation = self._simulation
         simulation.stop()
@@ -125,8 +131,7 @@ class TopologyHarness(_Harness):
         """Adds items to one of the `inputs`."""
         if spout not in self._lists:
             raise WaterspoutError(f"Only a replaced spout can be fed. Pass inputs={{{spout!r}: []}}.")
-        self._lists[spout].source.items += [(stream, item) for item in items]
-        self._simulation.settle()
+        self._feed(self._lists[spout], stream, items)
 
     def emitted(self, component: str, stream: str = DEFAULT_STREAM) -> list[Tuple]:
         """What a component has emitted, as a transactional sink would see it: a crash takes back what is replayed."""
@@ -160,7 +165,7 @@ class BoltHarness(_Harness):
         config: Mapping[str, Any] | None = None,
     ) -> None:
         spout = ListSpout([], fields, tracked=tracked, replay=False)
-        self._source = spout.source
+        self._spout, self._source = spout, spout.source
         self._source.is_closed = False
         topology = Graph("test", message_timeout=message_timeout, max_pending=None, config=config)
         topology.spout("input", spout)
@@ -191,8 +196,7 @@ class BoltHarness(_Harness):
     def feed(self, *items: Any) -> list[Tuple]:
         """Each item is a tuple, a dict by field, a single value or a frame. Returns the new default-stream tuples."""
         earlier = len(self._simulation.emits)
-        self._source.items += [(DEFAULT_STREAM, item) for item in items]
-        self._simulation.settle()
+        self._feed(self._spout, DEFAULT_STREAM, items)
         has_default = DEFAULT_STREAM in self._plan_of("bolt").streams
         return self._emitted("bolt", DEFAULT_STREAM, earlier) if has_default else []
 

@@ -44,6 +44,7 @@ class Emit(NamedTuple):
 
 class Simulation:
     waits_for_credit = False
+    keeps_emits = True
     is_flooded = False
 
     def __init__(self, plan: Plan, program: Program, *, named: bool, seed: int | None, start_time: float) -> None:
