@@ -1,14 +1,14 @@
 import json
 import time
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
+import polars as pl
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from tests.connectors.drills import (
-    FAULTS,
     NAME,
     assert_keeps_secret,
     dead_letters,
@@ -106,6 +106,18 @@ def test_json_as_whole_values_or_as_members(kafka):
     assert (rows, result.dead_letters) == ([(value,) for value in good + odd], 3)
 
 
+@pytest.mark.parametrize("more", [{}, {"untyped": object}])
+def test_json_members_of_polars_types(kafka, more):
+    topic = kafka.create_topic()
+    fields = {"n": pl.Int64, "small": pl.UInt8(), "x": pl.Float32, "day": pl.Date, "tag": pl.Categorical}
+    fields |= {"side": pl.Enum(["buy", "sell"]), **more}
+    good = {"n": 2**63 - 1, "small": 255, "x": 1, "day": "2024-02-29", "tag": "a", "side": "buy"}
+    kafka.produce(topic, map(json.dumps, [good, {}, {"n": 2**63}, {"small": 256}, {"side": "hold"}, {"day": 1}]))
+    rows, result = read(kafka, topic, format="json", fields=fields)
+    assert [row[:6] for row in rows] == [(2**63 - 1, 255, 1.0, date(2024, 2, 29), "a", "buy"), (None,) * 6]
+    assert result.dead_letters == 4
+
+
 def test_reads_past_aborted_transactions_and_their_markers(kafka):
     topic = kafka.create_topic()
     producer = Producer(kafka.client_config | {"transactional.id": topic})
@@ -171,6 +183,9 @@ def test_an_unreachable_broker_or_wrong_password_is_named(kafka):
         (["t"], {"format": "JSON"}, "Did you mean 'json'"),
         (["t"], {"start": "now"}, "'latest' or a datetime"),
         (["t"], {"fields": ["a", "b"]}, "use format='json'"),
+        (["t"], {"format": "json", "fields": {"at": pl.Datetime("ms")}}, "member 'at' from JSON as Datetime"),
+        (["t"], {"format": "json", "fields": {"ns": list[pl.Int64]}}, "member 'ns' from JSON"),
+        (["t"], {"format": "json", "fields": {"file": Path}}, "member 'file' from JSON"),
         (["t"], {"metadata": "ofset"}, "Did you mean 'offset'"),
         (["t"], {"config": {"auto.offset.reset": "earliest"}}, "sets 'auto.offset.reset' itself"),
     ],
@@ -189,13 +204,16 @@ class Total(Bolt):
         Path("sums").write_text(json.dumps(self.state["sums"]))
 
 
-@FAULTS
-def test_each_message_counts_once_through_a_fault(cli, kafka, fault):
+@pytest.mark.parametrize(("fault", "event_time"), [("worker", None), ("server", None), ("worker", "time")])
+def test_each_message_counts_once_through_a_fault(cli, kafka, fault, event_time):
     topic = kafka.create_topic(2)
     topology = Topology(NAME, workers=2, checkpoint_seconds=0.1)
     config = LOGIN | {"sasl.password": PASSWORD}
-    topology.spout("kafka", KafkaSpout(kafka.sasl_address, topic, group=topic, config=config), parallelism=2)
-    topology.bolt("total", Total()).global_("kafka")
+    spout, total = KafkaSpout(kafka.sasl_address, topic, group=topic, metadata="time", config=config), Total()
+    total.event_time = event_time
+    # A task merges only if it has several partitions.
+    topology.spout("kafka", spout, parallelism=1 if event_time else 2)
+    topology.bolt("total", total).global_("kafka")
     run = start(cli, topology)
     produce(kafka, topic, range(1000))
     run.until(lambda: committed(kafka, topic, topic, 2) == 1000, "the first commit")

@@ -81,8 +81,8 @@ class Cluster:
         except KafkaException as error:
             raise WaterspoutError(f"The settings for {self.outage.service} are wrong: {error.args[0].str()}") from None
 
-    def consumer(self, rules: Mapping[str, Any]) -> Consumer:
-        return self.client(Consumer, _CONSUMER_DEFAULTS, {**CONSUMER_RULES, **rules})
+    def consumer(self, rules: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Consumer:
+        return self.client(Consumer, {**_CONSUMER_DEFAULTS, **(defaults or {})}, {**CONSUMER_RULES, **rules})
 
     def retry(self, request: Callable[[], T]) -> T:
         def attempt() -> T:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
@@ -19,6 +20,17 @@ if TYPE_CHECKING:
 
 FORMATS = {"text": str, "bytes": bytes, "json": None}
 METADATA = {"key": bytes, "topic": str, "partition": int, "offset": int, "time": float}
+_POLARS_TYPES: dict[str, Any] = {
+    "Boolean": bool,
+    **{f"Int{n}": Annotated[int, msgspec.Meta(ge=-(2 ** (n - 1)), le=2 ** (n - 1) - 1)] for n in (8, 16, 32, 64)},
+    **{f"UInt{n}": Annotated[int, msgspec.Meta(ge=0, le=2**n - 1)] for n in (8, 16, 32)},
+    "Float32": float,
+    "Float64": float,
+    "String": str,
+    "Categorical": str,
+    "Binary": bytes,
+    "Date": date,
+}
 
 Reject = Callable[[Message, str], None]
 
@@ -42,7 +54,9 @@ class Decoder:
             if name in self._fields:
                 raise TopologyError(f"KafkaSpout has {name!r} in both `fields` and `metadata`. Remove one.")
         self._metadata = {name: METADATA[name] for name in metadata}
-        plain = {name: kind if kind in (bool, int, float, str, bytes) else None for name, kind in self._fields.items()}
+        for name, kind in self._fields.items():
+            _check_member(name, kind)
+        plain = {name: kind if _is_plain(kind) else None for name, kind in self._fields.items()}
         self.outputs = plain | self._metadata
         self.makes_frames = all(plain.values())
         """JSON members without a plain type may differ from message to message, so they travel as rows."""
@@ -85,14 +99,47 @@ class Decoder:
     def _decode_json(self) -> Callable[[bytes], Any]:
         if not self._splits_object:
             return msgspec.json.Decoder().decode
-        kinds = {None: Any, int: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]}
         members = {f"member{index}": name for index, name in enumerate(self._fields)}
-        declared: list[Any] = [kinds.get(kind, kind) for kind in self._fields.values()]
+        declared: list[Any] = list(map(_json_type, self._fields.values()))
         try:
             optional = [(member, kind | None, None) for member, kind in zip(members, declared, strict=True)]
             return msgspec.json.Decoder(msgspec.defstruct("Message", optional, rename=members, gc=False)).decode
         except (TypeError, ValueError) as error:
             raise WaterspoutError(f"The `fields` of KafkaSpout can't be read from JSON: {error}") from None
+
+
+def _is_polars(kind: Any) -> bool:
+    return type(kind).__module__.startswith("polars.")
+
+
+def _is_plain(kind: Any) -> bool:
+    return _is_polars(kind) or kind in (bool, int, float, str, bytes)
+
+
+def _json_type(kind: Any) -> Any:
+    """What msgspec is to decode, so that a value which doesn't fit its column fails with its own message."""
+    if not _is_polars(kind):
+        return Any if kind is None else _POLARS_TYPES["Int64"] if kind is int else kind
+    if (name := kind.base_type().__name__) == "Enum" and not isinstance(kind, type):
+        return Literal[tuple(kind.categories)]
+    return _POLARS_TYPES.get(name, kind)
+
+
+def _check_member(name: str, kind: Any) -> None:
+    """msgspec accepts a class that it doesn't know, and then refuses every value that isn't an instance."""
+
+    def check_unknown(unknown: type) -> dict[str, Any]:
+        if not any(issubclass(plain, unknown) for plain in (bool, int, float, str, list, dict)):
+            raise TypeError
+        return {"title": name}
+
+    try:
+        msgspec.json.schema(_json_type(kind), schema_hook=check_unknown)
+    except TypeError:
+        raise TopologyError(
+            f"KafkaSpout can't read the member {name!r} from JSON as {kind!r}. Declare a Python type such as int, "
+            f"datetime or list[str], None for any value, or one of Polars' {', '.join(_POLARS_TYPES)} or Enum([...])."
+        ) from None
 
 
 def _getter(name: str) -> Callable[[Message], Any]:

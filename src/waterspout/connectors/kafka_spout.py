@@ -2,6 +2,7 @@
 
 Tasks share partitions by a fixed rule, not through the group protocol, so that a partition's offset is always in
 the state of the task that reads it. The checkpoint is the truth; the group's offsets follow it.
+`_fetched` says how far the consumer has got. The state's offsets follow it only over what has been emitted.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import filterfalse
+from itertools import filterfalse, groupby
 from typing import TYPE_CHECKING, Any, Literal
 
 from waterspout import Spout, TopologyError, Transaction, Transactional, WaterspoutError, key_hash
@@ -25,12 +26,19 @@ with extra("kafka"):
 if TYPE_CHECKING:
     from polars import DataFrame
 
+    from waterspout.connectors.kafka_merge import Merge
+
 SURVEY_SECONDS = 2
 GATHER_SECONDS = 0.02
 PAUSE_SECONDS = 0.002
 IDLE_SECONDS = 0.05
 # Message objects cost half as much while they fit in the processor's cache.
 PIECE_MESSAGES = 2000
+MERGE_MESSAGES = 20_000
+# So many messages past the known ends may be the start of a backlog.
+BURST_MESSAGES = 1000
+# A merge waits out the fetch under way to hear of a gap at a partition's end, or from a partition that it resumes.
+_MERGE_DEFAULTS = {"fetch.wait.max.ms": 50}
 # The survey or the group's commits report these, if they last.
 _REPORTED_ELSEWHERE = {
     KafkaError._UNKNOWN_PARTITION,
@@ -42,6 +50,8 @@ _REPORTED_ELSEWHERE = {
 
 class KafkaSpout(Transactional, Spout):
     """Emits the messages of Kafka topics, by default as text in the field `value`.
+
+    Where a bolt downstream goes by event time, each task merges its partitions by the messages' timestamps.
 
     Args:
         servers: Bootstrap servers, as "host:port,host:port".
@@ -57,7 +67,7 @@ class KafkaSpout(Transactional, Spout):
         config: librdkafka's settings, such as those for SASL and TLS.
     """
 
-    transient = ("_ends", "_next_survey")
+    transient = ("_ends", "_fetched", "_merged", "_paused", "_next_survey", "_may_survey_early")
 
     def __init__(
         self,
@@ -100,9 +110,14 @@ class KafkaSpout(Transactional, Spout):
         check_version(self.state["version"], "The state of KafkaSpout")
         self._cluster = Cluster(self.servers, self._config, self.outage_seconds, self.log)
         group = self.group or f"waterspout.{self.context.run_name or self.context.topology}"
-        self._consumer = self._cluster.consumer({"group.id": group})
+        self._merge = _new_merge() if self.context.feeds_event_time else None
+        self._consumer = self._cluster.consumer({"group.id": group}, _MERGE_DEFAULTS if self._merge else None)
         self._group = Group(self._cluster, group, self.log)
         self._ends: dict[Partition, int] = {}
+        self._fetched: dict[Partition, int] = {}
+        self._merged: list[Message] = []
+        self._paused: set[Partition] = set()
+        self._may_survey_early = True
         self._next_survey = time.monotonic() + SURVEY_SECONDS
         self._cluster.retry(lambda: self._survey(extend=True))
 
@@ -113,9 +128,12 @@ class KafkaSpout(Transactional, Spout):
             return
         if time.monotonic() >= self._next_survey:
             self._watch_cluster()
-        reached: dict[Partition, int] = {}
-        self._emit(self._fetch(reached))
-        offsets.update(reached)
+            self._may_survey_early = True
+        if self._merge and len(self._ends) > 1:
+            self._emit_merged(self._merge)
+        else:
+            self._emit(self._fetch(self.context.batch_hint()))
+            offsets.update(self._fetched)
         self.context.gauge("lag", sum(max(end - offsets[partition], 0) for partition, end in self._ends.items()))
 
     def precommit(self, transaction: Transaction) -> dict[Partition, int] | None:
@@ -133,15 +151,18 @@ class KafkaSpout(Transactional, Spout):
         topic, index = partition
         return (key_hash(topic) + index) % self.context.task_count == self.context.task_index
 
-    def _watch_cluster(self) -> None:
+    def _watch_cluster(self) -> bool:
         """librdkafka retries in silence for ever, so only asking shows that a broker or topic has gone."""
         began = time.monotonic()
         try:
             self._survey(extend=self.follow)
-            self._cluster.outage.over()
         except KafkaException as error:
             self._cluster.outage.failed(self._cluster.explain(error.args[0]), began)
-        self._next_survey = time.monotonic() + SURVEY_SECONDS
+            return False
+        finally:
+            self._next_survey = time.monotonic() + SURVEY_SECONDS
+        self._cluster.outage.over()
+        return True
 
     def _survey(self, *, extend: bool) -> None:
         """Find this task's partitions and their ends. With `extend`, read up to those, in new partitions too."""
@@ -160,7 +181,8 @@ class KafkaSpout(Transactional, Spout):
             offsets = self.state["offsets"]
             offsets.update(self._first_offsets([partition for partition in added if partition not in offsets], ends))
             self._check_within(partition for partition in added if offsets[partition] > ends[partition])
-            self._consumer.incremental_assign(topic_partitions({partition: offsets[partition] for partition in added}))
+            self._fetched |= {partition: offsets[partition] for partition in added}
+            self._assign(added)
         self.state["topic_ids"] |= {topic: topic_id for topic, (topic_id, _) in topics.items()}
         self._ends |= ends
 
@@ -188,18 +210,65 @@ class KafkaSpout(Transactional, Spout):
     def _cut_short(self, partition: Partition, offset: int) -> WaterspoutError:
         return WaterspoutError(f"{self._place(partition)} ends before offset {offset}, where reading should go on.")
 
-    def _fetch(self, reached: dict[Partition, int]) -> Iterator[list[Message]]:
-        """Yields one batch in pieces, and moves `reached` past them."""
-        room, deadline = self.context.batch_hint(), time.monotonic() + GATHER_SECONDS
+    def _assign(self, partitions: Iterable[Partition]) -> None:
+        if offsets := {partition: self._fetched[partition] for partition in partitions}:
+            self._consumer.incremental_assign(topic_partitions(offsets))
+
+    def _unassign(self, partitions: Iterable[Partition]) -> None:
+        if dropped := [TopicPartition(*partition) for partition in partitions]:
+            self._consumer.incremental_unassign(dropped)
+
+    def _emit_merged(self, merge: Merge[Partition, Message]) -> None:
+        if not self._merged:
+            self._merged = self._merge_more(merge)
+        offsets, room = self.state["offsets"], self.context.batch_hint()
+        batch = self._merged[:room]
+        del self._merged[:room]
+        self._emit(batch[first : first + PIECE_MESSAGES] for first in range(0, len(batch), PIECE_MESSAGES))
+        offsets.update(self._offsets_after(batch))
+        if not self._merged:
+            # Gaps are passed only where no message waits before them.
+            for partition in filterfalse(merge.holds, self._ends):
+                reached = self._fetched[partition]
+                offsets[partition] = max(
+                    offsets[partition], reached if self.follow else min(reached, self._ends[partition])
+                )
+
+    def _merge_more(self, merge: Merge[Partition, Message]) -> list[Message]:
+        for piece in self._fetch(MERGE_MESSAGES):
+            for partition, messages in self._by_partition(piece):
+                if not self.follow and _offset(messages[-1]) >= (end := self._ends[partition]):
+                    messages = [message for message in messages if _offset(message) < end]
+                merge.add(partition, messages, [milliseconds for _, milliseconds in map(Message.timestamp, messages)])
+        past_ends = sum(max(self._fetched[partition] - end, 0) for partition, end in self._ends.items())
+        if self.follow and past_ends > BURST_MESSAGES and self._may_survey_early:
+            self._may_survey_early = self._watch_cluster()
+        backlogs = {key: end - self._fetched[key] for key, end in self._ends.items() if self._fetched[key] < end}
+        released = merge.release(backlogs)
+        paused = merge.paused if self.follow else merge.paused | (self._ends.keys() - backlogs.keys())
+        # Unlike `pause` and `resume`, this goes on at an offset of our own.
+        self._unassign(paused - self._paused)
+        self._assign(self._paused - paused)
+        self._paused = set(paused)
+        return released
+
+    def _by_partition(self, piece: list[Message]) -> Iterator[tuple[Any, list[Message]]]:
+        for topic, of_topic in groupby(piece, Message.topic):
+            for index, messages in groupby(of_topic, Message.partition):
+                yield (topic, index), list(messages)
+
+    def _fetch(self, most: int) -> Iterator[list[Message]]:
+        """Yields one batch in pieces, and moves `_fetched` past them."""
+        room, deadline = most, time.monotonic() + GATHER_SECONDS
         while room > 0 and (seconds := deadline - time.monotonic()) > 0:
             # `consume` waits out its timeout for a full piece, where `poll` returns with the first message.
             piece = self._consumer.consume(min(room, PIECE_MESSAGES), min(seconds, PAUSE_SECONDS))
             if not piece:
-                if not reached and (message := self._consumer.poll(IDLE_SECONDS)) is not None:
-                    yield self._without_events([message], reached)
+                if room == most and (message := self._consumer.poll(IDLE_SECONDS)) is not None:
+                    yield self._without_events([message])
                 return
             room -= len(piece)
-            yield self._without_events(piece, reached)
+            yield self._without_events(piece)
 
     def _offsets_after(self, messages: list[Message]) -> dict[Any, int]:
         if len(self.topics) > 1:
@@ -207,24 +276,24 @@ class KafkaSpout(Transactional, Spout):
         last = dict(zip(map(Message.partition, messages), messages, strict=True))
         return {(self.topics[0], index): _offset(message) + 1 for index, message in last.items()}
 
-    def _without_events(self, mixed: list[Message], reached: dict[Partition, int]) -> list[Message]:
+    def _without_events(self, mixed: list[Message]) -> list[Message]:
         events = list(filter(Message.error, mixed))
         messages = list(filterfalse(Message.error, mixed)) if events else mixed
-        reached |= self._offsets_after(messages)
+        self._fetched |= self._offsets_after(messages)
         for event in events:
             error: Any = event.error()
             partition: Any = event.topic(), event.partition()
-            offset = reached.get(partition) or self.state["offsets"].get(partition)
+            offset: Any = self._fetched.get(partition)
             if error.code() == KafkaError._PARTITION_EOF:
                 # The end lies past the last message where transactions or compaction have left gaps.
-                reached[partition] = max(offset, _offset(event))
+                self._fetched[partition] = max(offset, _offset(event))
             elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-                reached[partition] = self._skip_deleted(partition, offset)
+                self._skip_deleted(partition, offset)
             elif error.code() not in _REPORTED_ELSEWHERE:
                 raise WaterspoutError(f"{self._place(partition)} can't be read at offset {offset}: {error.str()}")
         return messages
 
-    def _skip_deleted(self, partition: Partition, offset: int) -> int:
+    def _skip_deleted(self, partition: Partition, offset: int) -> None:
         earliest = self._cluster.retry(lambda: self._cluster.offsets([partition], "earliest"))[partition]
         if offset >= earliest:
             raise self._cut_short(partition, offset)
@@ -233,9 +302,9 @@ class KafkaSpout(Transactional, Spout):
             raise WaterspoutError(f"{loss} Lengthen its retention. To go on without them, pass skip_deleted=True.")
         self.log.warning(loss)
         self.context.count("deleted_unread", earliest - offset)
-        self._consumer.incremental_unassign([TopicPartition(*partition)])
-        self._consumer.incremental_assign([TopicPartition(*partition, earliest)])
-        return earliest
+        self._fetched[partition] = earliest
+        self._unassign([partition])
+        self._assign([partition])
 
     def _emit(self, pieces: Iterator[list[Message]]) -> None:
         if not self._decoder.makes_frames:
@@ -258,6 +327,13 @@ class KafkaSpout(Transactional, Spout):
 
 def _new_state() -> dict[str, Any]:
     return {"version": FORMAT_VERSION, "topic_ids": {}, "offsets": {}}
+
+
+def _new_merge() -> Merge[Partition, Message]:
+    # It loads NumPy, which only the workers need.
+    from waterspout.connectors.kafka_merge import Merge
+
+    return Merge()
 
 
 def _offset(message: Message) -> int:
