@@ -136,6 +136,31 @@ def test_a_followed_file_is_read_to_its_end_wherever_it_goes(take_away):
     assert rig.rest() == ["first", "new", "late"]
 
 
+@pytest.mark.parametrize("take_away", [shutil.rmtree, lambda folder: os.rename(folder, f"{folder}.old")])
+@pytest.mark.parametrize("pattern", ["logs/a.log", "logs/*.log", "a.log", "*.log"])
+@pytest.mark.parametrize("is_missed", [False, True])
+def test_a_followed_folder_may_be_replaced(tmp_path, take_away, pattern, is_missed, small_stripes):
+    (logs := tmp_path / "logs").mkdir()
+    os.chdir(tmp_path if "/" in pattern else logs)
+    append(logs / "a.log.1", ["history"]), append(logs / "a.log", OLD[:100])
+    rig = following(pattern, tasks=2)
+    append(logs / "a.log", OLD[100:])
+    take_away(logs)
+    if is_missed:
+        rig.rest()
+    logs.mkdir()
+    append(logs / "a.log.1", NEW[:100]), append(logs / "a.log", NEW[100:])
+    assert Counter(rig.rest()) == Counter(OLD + NEW)
+    os.chdir(tmp_path if "/" in pattern else logs)
+    assert rig.rerun() == []
+
+
+def test_a_folder_that_goes_while_it_is_listed_is_not_taken_for_a_forbidden_one(monkeypatch):
+    os.mkdir("logs")
+    monkeypatch.setattr(os, "access", lambda folder, *_, **__: os.rmdir(folder))
+    assert following("logs/*.log").lines == []
+
+
 def test_a_deleted_file_is_let_go():
     append("a.log", OLD)
     rig = following("*.log")

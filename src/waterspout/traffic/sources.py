@@ -20,9 +20,13 @@ STREAM_PATIENCE_LINES = 100
 _KAFKA_URL = re.compile(r"kafka://(?P<servers>[^/]+)/(?P<topic>[\w.-]+)", re.ASCII)
 
 
+def is_topic(source: str) -> bool:
+    return source.startswith("kafka://")
+
+
 def log_spouts(sources: Sequence[str], options: ReadOptions, *, follow: bool = False) -> dict[str, Spout]:
     """Spouts by component name: one for all files, globs and "-", and one for each kafka://HOST:PORT/TOPIC."""
-    urls = [source for source in sources if source.startswith("kafka://")]
+    urls = list(filter(is_topic, sources))
     paths = [source for source in sources if source not in urls]
     spouts: dict[str, Spout] = {"files": LogFiles(*paths, options=options, follow=follow)} if paths else {}
     for url in dict.fromkeys(urls):
@@ -63,6 +67,11 @@ class LogFiles(FileSpout):
         from waterspout.traffic.formats.recognition import speaks_for_all_lines
 
         return not speaks_for_all_lines(head, self.options)
+
+    def first_rows(self, head: bytes) -> bytes:
+        from waterspout.traffic.tables import first_rows
+
+        return first_rows(head, self.options)
 
     def read_block(self, block: Block) -> None:
         # A followed file may so far hold only the end of a cut line.

@@ -60,6 +60,10 @@ class Content:
     def lines_before(self, offset: int) -> int:
         raise NotImplementedError
 
+    def whole_lines(self, start: bytes) -> bytes:
+        """Those among the content's first bytes, in the form of `Block.data`."""
+        return self.text.clean(start[: self.text.newlines(start).rfind(b"\n") + 1], 0)
+
     def has_same_head(self) -> bool:
         """Whether the file still begins with `head`, from which reads are served."""
         return True

@@ -23,7 +23,8 @@ class Found(NamedTuple):
     status: os.stat_result
     origin: str | None = None
     """Set on a file that nobody named, but that looks like a rotation of this one."""
-    is_handed: bool = False
+    handed_ns: int | None = None
+    """When it was last handed over, if it was."""
 
     @property
     def inode(self) -> Inode:
@@ -59,7 +60,7 @@ def files_of(pattern: str) -> list[Found]:
         return [Found(pattern, status)] if status else []
     # glob passes over a folder that it may not list, which would look like an empty one.
     for folder in folders_of(os.path.dirname(pattern)):
-        if not os.access(folder, os.R_OK | os.X_OK, effective_ids=True):
+        if not os.access(folder, os.R_OK | os.X_OK, effective_ids=True) and os.path.isdir(folder):
             raise unreadable(folder, PermissionError(0, "Permission denied"))
     paths = sorted(glob.glob(pattern, recursive=True))
     return [Found(path, status) for path in paths if (status := _regular_status(path))]
@@ -86,7 +87,7 @@ def rotated_files(patterns: Iterable[str]) -> Iterator[tuple[Found, str]]:
         for folder in folders_of(folder_pattern):
             prefix = os.path.join(folder, "") if folder_pattern else ""
             for name in _names(folder):
-                for base in _bases(name):
+                for base in bases_of(name):
                     match = base if base in wanted else next((each for each in globs if fnmatchcase(base, each)), None)
                     if match and (status := _regular_status(prefix + name)):
                         yield Found(prefix + name, status, prefix + base), wanted[match]
@@ -100,15 +101,14 @@ def unnamed_rotated_files(patterns: Iterable[str]) -> Iterator[tuple[Found, str]
 
 def origin_of(path: str) -> str:
     """The file that this one is named like a rotation of, or else itself."""
+    return next(filter(os.path.isfile, bases_of(path)), path)
+
+
+def bases_of(path: str) -> list[str]:
+    """The paths that this one may be a rotation of."""
     if not path.endswith(_ROTATION_ENDINGS):
-        return path
-    folder, name = os.path.split(path)
-    return next(filter(os.path.isfile, (os.path.join(folder, base) for base in _bases(name))), path)
-
-
-def _bases(name: str) -> list[str]:
-    """The names that this one may be a rotation of."""
-    return [name[: suffix.start()] for suffix in _ROTATION.finditer(name, 1)]
+        return []
+    return [path[: suffix.start()] for suffix in _ROTATION.finditer(path, path.rfind(os.sep) + 2)]
 
 
 def _names(folder: str) -> list[str]:

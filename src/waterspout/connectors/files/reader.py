@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from logging import Logger
 from math import inf
 from typing import Any
@@ -24,6 +25,7 @@ from waterspout.connectors.files.history import History
 from waterspout.connectors.files.inputs import Inputs
 from waterspout.connectors.files.pipe import Pipe, PipeReading
 from waterspout.connectors.files.reading import Reading, Turn
+from waterspout.connectors.files.rewrites import Rewrites, Rewritten
 from waterspout.connectors.files.tracking import Overwritten, Surroundings, TrackedReading
 from waterspout.connectors.files.watch import Source, Watch
 
@@ -44,6 +46,7 @@ class Reader:
         paths: tuple[str, ...],
         follow: bool,
         decoder: Decoder,
+        first_rows: Callable[[bytes], bytes] | None,
         state: dict[str, Any] | None,
         context: Context,
         log: Logger,
@@ -57,6 +60,7 @@ class Reader:
         patterns = [path for path in paths if path not in pipes]
         goes_on = follow or context.run_name is not None
         self._history = History(patterns, state, decoder) if state and goes_on else None
+        self._rewrites = Rewrites(state, first_rows, context.run_name) if state and first_rows else None
         run_folder = context.folder if follow else None
         inputs = Inputs(patterns, must_exist=not follow, with_rotated=goes_on, run_folder=run_folder)
         self._follows_files = follow and bool(patterns)
@@ -64,7 +68,8 @@ class Reader:
         self._places = {path: place for place, path in enumerate(patterns)}
         self._around: Surroundings | None = None
         if state is not None:
-            self._around = Surroundings(claims.Claims.kept_by(context), self._lanes, decoder, inputs.paths, goes_on)
+            kept = claims.Claims.kept_by(context)
+            self._around = Surroundings(kept, self._lanes, decoder, inputs.paths, inputs.locate, goes_on)
         self._tidy_at_claims = claims.MOST_ABSENT_FILES
         own_pipes = list(pipes)[context.task_index :: context.task_count]
         self._pipes = [PipeReading(Pipe(path, decoder, context.wake), path) for path in own_pipes]
@@ -126,15 +131,17 @@ class Reader:
             source.reading = None
         except DamagedArchive as error:
             self._give_up(source, _explained(source.found.path, error), _ARCHIVE_PATIENCE_SECONDS)
+        except Rewritten as error:
+            self._give_up(source, error, _REST_SECONDS)
         except WaterspoutError as error:
             self._give_up(source, error, _REST_SECONDS * isinstance(error.__cause__, PermissionError))
         return True
 
     def _give_up(self, source: Source, error: WaterspoutError, patience_seconds: float) -> None:
-        """A follower waits a little: an archive may still be being written, or a new file be about to get its owner."""
+        """A follower waits a little: the file may still be being written, or a new file be about to get its owner."""
         if patience_seconds and not self._is_at_rest(source, patience_seconds):
             self._watch.set_aside(source, self._context.now() + _LOOK_AGAIN_SECONDS)
-        elif source.found.is_handed:
+        elif source.found.handed_ns is not None:
             self._log.error("%s The rest of this handed file is left unread.", error)
             self._watch.note_progress(source, source.found.status.st_size)
             self._watch.set_aside(source, inf)
@@ -143,7 +150,10 @@ class Reader:
 
     def _advance(self, source: Source, turn: Turn) -> None:
         reading = source.reading = source.reading or self._begin(source)
-        if reading and reading.advance(turn):
+        has_more = reading and reading.advance(turn)
+        if isinstance(reading, TrackedReading) and self._rewrites and source.rewrite_key and reading.furthest_claim:
+            self._rewrites.note_progress(source.rewrite_key, reading.furthest_claim)
+        if reading and has_more:
             self._watch.note_progress(source, reading.content.stored_bytes_before(reading.position))
             return
         waits = source.was_fresh
@@ -173,12 +183,17 @@ class Reader:
             return None
         if not (content := self._open(source)) or (history and history.includes(found, content)):
             return None
+        origin = found.origin or listing.origin_of(found.path)
+        # The name of a rotated file passes from one content to the next.
+        if self._rewrites and origin == found.path:
+            source.rewrite_key = self._rewrites.check(found, around.locate(found.path), content)
+        else:
+            source.rewrite_key = None
         lane = first_lane(first_mark(content))
         # A large archive shows its size only as it is unpacked.
         is_measured = not content.seal or len(content.head) < HEAD_BYTES
         if is_measured and not self._may_have_share(lane, content.reach(lines.STRIPE_BYTES + 1)):
             return None
-        origin = found.origin or listing.origin_of(found.path)
         return TrackedReading(content, found.path, lane, origin, self._is_at_rest(source, _REST_SECONDS), around)
 
     def _may_have_share(self, lane: int, size_bytes: int) -> bool:
@@ -210,8 +225,10 @@ class Reader:
         if reading.holds_back and not source.was_held_back and self._is_at_rest(source, _MENTION_SECONDS):
             source.was_held_back = True
             self._log.warning(
-                "The last line of %s has no newline, so it is held back until it is complete or the file is rotated.",
+                "The last line of %s has no newline, so it is held back until it is complete or the file is rotated. "
+                "If the file is finished, add a newline to its end%s.",
                 source.found.path,
+                "" if self._follow else " and run again",
             )
 
     def _is_at_rest(self, source: Source, seconds: float) -> bool:

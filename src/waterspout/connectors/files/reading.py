@@ -119,6 +119,5 @@ class Reading:
     def _head(self) -> bytes:
         head, text = self.content.head, self.content.text
         if self._cleaned_head[0] != len(head):
-            whole_lines = head[: text.newlines(head).rfind(b"\n") + 1]
-            self._cleaned_head = (len(head), text.clean(whole_lines or head, 0))
+            self._cleaned_head = (len(head), self.content.whole_lines(head) or text.clean(head, 0))
         return self._cleaned_head[1]

@@ -81,6 +81,13 @@ class FileSpout(Spout):
         """Whether one task must read the whole of the file with this `Block.head`. It must depend on nothing else."""
         return False
 
+    def first_rows(self, head: bytes) -> bytes:
+        """A few consecutive lines of this `Block.head` that no other file has, such as records with their times.
+
+        If a file is written anew and still holds them, the run stops rather than read them twice.
+        """
+        return b""
+
     def reject_long_line(self, block: Block) -> None:
         """The block holds the first kilobyte of a line that is longer than `max_line_bytes`."""
         reason = f"Line {block.first_line} of {block.path} is longer than {self.max_line_bytes:,} bytes."
@@ -104,7 +111,8 @@ class FileSpout(Spout):
                 )
         self._gathered = []
         decoder = partial(Text, self.encoding, self.encoding_errors)
-        self._file_reader = Reader(self.paths, self.follow, decoder, state, self.context, self.log)
+        first_rows = None if type(self).first_rows is FileSpout.first_rows else self.first_rows
+        self._file_reader = Reader(self.paths, self.follow, decoder, first_rows, state, self.context, self.log)
 
     def next_tuple(self) -> None:
         most_lines = self.context.batch_hint()

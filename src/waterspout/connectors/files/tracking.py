@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from os.path import abspath
 
 from waterspout.connectors.files.claims import Claim, Claims
 from waterspout.connectors.files.content import HEAD_BYTES, Content, DamagedArchive, Decoder, peeking
@@ -30,6 +29,8 @@ class Surroundings:
     lanes: int
     decoder: Decoder
     list_paths: Callable[[], list[str]]
+    locate: Callable[[str], str]
+    """Makes a path absolute."""
     holds_unfinished_lines: bool
 
 
@@ -42,8 +43,8 @@ class TrackedReading(Reading):
         self._head_marks = self._fingerprint.marks(HEAD_BYTES)
         self.claim_ids: list[int] = []
         """The claims that account for this file."""
-        self._location = abspath(path)
-        self._origin = self._location if origin == path else abspath(origin)
+        self._location = around.locate(path)
+        self._origin = self._location if origin == path else around.locate(origin)
         self._at_rest = at_rest
         self._is_one_read = len(content.head) < HEAD_BYTES
         """All of the file came in one read, just now."""
@@ -51,6 +52,10 @@ class TrackedReading(Reading):
         self._claims = around.claims
         self._carried: list[Claim] = []
         """The claims to carry forward, least advanced first. There are several only after a change of task count."""
+
+    @property
+    def furthest_claim(self) -> Claim | None:
+        return self._carried[-1] if self._carried else None
 
     def advance(self, turn: Turn) -> bool:
         if not self._has_share(turn):
@@ -123,7 +128,8 @@ class TrackedReading(Reading):
         if (marked_bytes := self._fingerprint.last_mark_offset(size)) == size:
             return True
         tail = self._fingerprint.tail(size)
-        for other in self._others(path for path in self._places_of(claim) if abspath(path) != self._location):
+        places = map(self._around.locate, self._places_of(claim))
+        for other in self._others(path for path in places if path != self._location):
             if other.marks(HEAD_BYTES).startswith(self._head_marks):
                 other_tail = other.tail(size)
                 if other.begins_with(claim.marks, claim.end, claim.tail):

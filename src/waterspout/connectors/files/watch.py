@@ -53,8 +53,12 @@ class Source:
     """It was read so soon after a change that another may have left the same stamp."""
     was_held_back: bool = False
     """The log has said that its last line is unfinished."""
+    rewrite_key: bytes | None = None
 
     def update(self, found: Found) -> None:
+        if found.handed_ns != self.found.handed_ns:
+            # Whoever hands a file over again must hear again what is wrong with it.
+            self.read_stamp, self.was_held_back = None, False
         self.found, self.stamp = found, Stamp.of(found.status)
 
     def open(self, may_have_moved: bool) -> bool:
