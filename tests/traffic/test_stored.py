@@ -130,6 +130,50 @@ def test_a_detached_follower_is_live_and_takes_older_files(cli, tmp_path, home, 
     ]
 
 
+def test_start_resumes_the_follower_after_runs_that_add_files(cli, tmp_path, results):
+    log = append(tmp_path / "a.log", [hit(9 * DAY)])
+    cli("traffic", log, "--name", "site", "--follow", "--detach")
+    try:
+        cli.write("dates.csv", "session,time\na,01/02/2024 10:00\n")
+        way_out = "`waterspout kill site`, then this command with its flags, then `waterspout start site`"
+        for arguments in ["dates.csv"], ["dates.csv"], ["dates.csv", "--date-order", "dmy"], ["kafka://127.0.0.1:1/t"]:
+            assert way_out in cli("traffic", *arguments, "--name", "site", code=1).stderr
+        assert "Save the lines to a file" in cli("traffic", "-", "--name", "site", code=1).stderr
+        cli.write("cut.log", combined([hit(DAY)]).rstrip())
+        assert "add a newline" in cli("traffic", "cut.log", "--name", "site").stderr
+        cli("kill", "site")
+        cli("traffic", "dates.csv", "--name", "site", "--date-order", "dmy")
+        cli("traffic", append(tmp_path / "b.log", [hit()]), "--name", "site", "--detach", "--all", "--change-rules")
+        wait_for(lambda: '"finished"' in cli("list", "--json").stdout, "the end of the added file")
+        cli("start", "site")
+        append(log, [hit(9 * DAY, target="/a.css")])
+        wait_for(lambda: read_so_far(results) == 4, "the live line")
+        assert [day["pv"] for day in results.report()["days"]] == [1, 1, 2]
+    finally:
+        cli("kill", "site")
+
+
+def test_a_last_line_that_is_held_back_is_mentioned_with_the_way_out(cli):
+    cli.write("x.csv", table := "session,time\na,2024-05-13 10:00\nb,2024-05-13 11:00")
+    warning = cli("traffic", "x.csv", "--name", "site", "--json").stderr
+    assert "x.csv has no newline" in warning and "add a newline to its end and run again" in warning
+    cli.write("x.csv", table + "\n")
+    assert report_of(cli, "x.csv", "--name", "site")["totals"]["pv"] == 2
+
+
+@pytest.mark.parametrize(
+    "form", ["session,time\n{rows}Total,{count}\n", "Export of 2024-05-1{count}\n\nsession,time\n{rows}"]
+)
+def test_a_table_that_is_exported_again_is_not_counted_twice(cli, form):
+    old, new = "a,2024-05-13 10:00\n", "b,2024-05-13 11:00\n"
+    cli.write("x.csv", form.format(rows=old, count=1))
+    cli("traffic", "x.csv", "--name", "site")
+    cli.write("x.csv", form.format(rows=old + new, count=2))
+    assert "x.csv was written anew" in cli("traffic", "x.csv", "--name", "site", code=1).stderr
+    cli.write("x.csv", form.format(rows=new, count=1))
+    assert report_of(cli, "x.csv", "--name", "site")["totals"]["pv"] == 2
+
+
 def test_the_dashboard_is_served_until_ctrl_c(cli, tmp_path):
     running = cli.start("traffic", append(tmp_path / "a.log", [hit()]), "--ui", "--port", 0)
     link = running.until(lambda: re.search(r"Serving (http://127\.0\.0\.1:\S+)", running.stderr), "the link")[1]

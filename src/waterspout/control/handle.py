@@ -187,6 +187,7 @@ class Run:
         # On Ray, a job may have come to run only after its submitter was interrupted.
         job = Job.load(folder.next_job if plan and folder.next_job.exists() else folder.job)
         job.plan = plan or job.plan
+        job = job.stands_in_for or job
         if not foreground:
             start_in_background(job, folder, None)
             return

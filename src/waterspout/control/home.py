@@ -57,7 +57,7 @@ class RunFolder:
         self.socket = self.path / "control.socket"
         self.job = self.path / "job"
         self.next_job = self.path / "job.next"
-        """Replaces `job` once it runs, so that a failed submit leaves the stored one as it was."""
+        """Replaces `job` once it runs, unless it is a stand-in. So a failed submit leaves the stored one as it was."""
         self.coordinator_stderr = self.path / "coordinator.stderr"
 
     @contextmanager

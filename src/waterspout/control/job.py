@@ -27,9 +27,18 @@ class Job(Struct):
     ray: str | None
     paths: dict[str, list[str]]
     """On Ray, each component's `local_paths()`."""
+    stands_in_for: "Job | None" = None
+    """What `start` resumes, if this job only borrows the name for one run."""
 
     @classmethod
-    def of(cls, graph: Graph, workers: int | None, folder: RunFolder | None, ray: str | None) -> "Job":
+    def of(
+        cls,
+        graph: Graph,
+        workers: int | None,
+        folder: RunFolder | None,
+        ray: str | None,
+        stands_in_for: "Job | None" = None,
+    ) -> "Job":
         plan, program = graph.compile()
         code = Code.of_this_process(snapshot=folder is not None or ray is not None)
         paths = {
@@ -38,7 +47,7 @@ class Job(Struct):
             if ray is not None
         }
         passwords = find_passwords(sys.argv, graph.config)
-        return cls(plan.resized(workers), pickling.dump_program(program), code, passwords, ray, paths)
+        return cls(plan.resized(workers), pickling.dump_program(program), code, passwords, ray, paths, stands_in_for)
 
     @classmethod
     def load(cls, path: Path) -> "Job":
@@ -63,11 +72,15 @@ class Job(Struct):
             raise unwritable(str(path), error) from None
 
     def keep(self, folder: RunFolder) -> None:
-        """Call it once the job runs. From then on it is the one that `start` resumes."""
+        """Call it once the job runs. From then on `start` resumes it, or the one that it stands in for."""
         with suppress(OSError):
             folder.checkpointed.touch()
-        self.save(folder.job)
-        folder.next_job.unlink(missing_ok=True)
+        (self.stands_in_for or self).save(folder.job)
+        if self.stands_in_for:
+            # A coordinator's successor looks here first.
+            self.save(folder.next_job)
+        else:
+            folder.next_job.unlink(missing_ok=True)
 
 
 def _resolved(path: str, component: str, folder: RunFolder | None) -> str:

@@ -35,12 +35,13 @@ def run(
     on_status: Callable[[dict[str, Any]], None] | None = None,
     ray: str | None = None,
     storage: str | None = None,
+    stands_in_for: Job | None = None,
 ) -> RunResult:
     offer(graph, name=name, seconds=seconds, workers=workers, on_status=on_status, ray=ray, storage=storage)
     with ExitStack() as stack:
         if name is not None:
             folder = RunFolder(name)
-            job = Job.of(graph, workers, folder, ray)
+            job = Job.of(graph, workers, folder, ray, stands_in_for)
             stack.enter_context(holding(folder))
             coordinator = stack.enter_context(serving(job, folder, Store.chosen(folder, storage), foreground=True))
         elif storage is not None:

@@ -13,6 +13,7 @@ from waterspout.connectors import FileSpout
 from waterspout.traffic.formats import ReadOptions
 from waterspout.traffic.results import Results
 from waterspout.traffic.rules import Rules, mixed_rules
+from waterspout.traffic.sources import is_topic
 
 _POLL_SECONDS = 0.1
 
@@ -83,8 +84,11 @@ def following_run(name: str, results: Results) -> control.Run | None:
 def hand_over(run: control.Run, sources: Sequence[str], results: Results, rules: Rules, options: ReadOptions) -> None:
     """Returns once the files are counted. They are read with the run's own flags."""
     without_flags = ReadOptions(visitor=rules.visitor, time=rules.time, tz=rules.tz)
+    way_round = f"`waterspout kill {run.name}`, then this command with its flags, then `waterspout start {run.name}`."
     if rules != results.rules() or options not in (without_flags, ReadOptions(**results.following() or {})):
-        raise WaterspoutError(f"{run.name!r} is running with other flags. Stop it first: `waterspout kill {run.name}`.")
+        raise WaterspoutError(f"{run.name!r} is running with other flags. To use these, run {way_round}")
+    for url in filter(is_topic, sources):
+        raise WaterspoutError(f"{run.name!r} is running, and can be handed only files. To add {url}, run {way_round}")
     cursor = run.logs(last=1).cursor
     paths = FileSpout.hand_over(run.folder, *sources)
     print(f"Handed {len(paths):,} file{'s' * (len(paths) != 1)} to {run.name}, which is running.", file=sys.stderr)
@@ -95,8 +99,13 @@ def hand_over(run: control.Run, sources: Sequence[str], results: Results, rules:
             time.sleep(_POLL_SECONDS)
         # The first may have begun before the last line was read, and the second is committed before the third ends.
         _await_checkpoints(run, 3, show)
-    if errors := run.logs(level="ERROR", after=cursor).records:
-        raise WaterspoutError(errors[0]["message"])
+    records = run.logs(level="WARNING", after=cursor).records
+    for record in records:
+        if record["level"] == "WARNING" and record["component"] == "files":
+            print(control.harmless(record["message"]), file=sys.stderr)
+    for error in (record["message"] for record in records if record["level"] == "ERROR"):
+        advice = f"\n{run.name!r} reads with its own flags while it runs. To give others, run {way_round}"
+        raise WaterspoutError(error + advice * (" --" in error))
 
 
 def _await_checkpoints(run: control.Run, count: int, show: Callable[[dict[str, Any]], None] | None) -> None:

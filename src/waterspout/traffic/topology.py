@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from waterspout.traffic.counting.day_files import DayFiles
 
+TOPOLOGY_NAME = "traffic"
 _MOST_PARALLELISM = 4
 _MOST_PATIENCE = 4
 _CHECKPOINT_SECONDS = 1.0
@@ -52,7 +53,7 @@ def traffic_topology(
     cores = min(os.cpu_count() or 1, _MOST_PARALLELISM)
     readers, parallelism = max(workers, cores), max(workers, cores // 2)
     # A line shows once a checkpoint covers it.
-    topology = Topology("traffic", workers=workers, checkpoint_seconds=_CHECKPOINT_SECONDS / (2 if follow else 1))
+    topology = Topology(TOPOLOGY_NAME, workers=workers, checkpoint_seconds=_CHECKPOINT_SECONDS / (2 if follow else 1))
     classify = topology.bolt("classify", Classify(job.rules), parallelism)
     topology.bolt("count", Count(job), counters or parallelism).fields("classify", "day", "visitor", stream=VIEWS)
     total = topology.bolt("sum", Sum(job))
@@ -64,6 +65,19 @@ def traffic_topology(
         for stream in streams:
             total.global_(source, stream=stream)
     return topology
+
+
+def set_rules(components: Iterable[Any], rules: Rules) -> None:
+    """Has the components of a stored topology go on by the rules that a later run has brought."""
+    reading: dict[str, Any] = {"visitor": rules.visitor, "time": rules.time, "tz": rules.tz}
+    for component in components:
+        if hasattr(component, "options"):
+            component.options = replace(component.options, **reading)
+        elif isinstance(component, Classify):
+            component.rules = rules
+        elif isinstance(component, _KeepingFiles):
+            following = component.job.following and replace(component.job.following, **reading)
+            component.job = replace(component.job, rules=rules, following=following)
 
 
 class _Gathering(BatchBolt):
