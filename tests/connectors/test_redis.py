@@ -1,7 +1,9 @@
 import json
 import re
 from collections import Counter
-from datetime import date
+from datetime import date, datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -24,6 +26,7 @@ from tests.support import EXAMPLES
 from waterspout import RunError, TopologyError, WaterspoutError
 from waterspout.connectors import RedisCounter, RedisLookup, RedisStore
 from waterspout.connectors.redis_commit import SCRIPT_KEYS, script
+from waterspout.testing import BoltHarness
 
 ALONE_AND_CLUSTER = pytest.mark.parametrize("redis", ["Redis", "RedisCluster"], indirect=True)
 
@@ -207,3 +210,32 @@ def test_the_example_counts_one_page_and_source(cli, kafka, redis):
         result = cli("run", EXAMPLES / "kafka_to_redis.py", "--name", "views", *arguments)
         assert counts(redis) == {"1": 3, "2": 3}
     assert "4 dead letters" in result.stderr
+
+
+TWICE = datetime(2020, 11, 1, 1, tzinfo=ZoneInfo("America/New_York"))
+
+
+@pytest.mark.parametrize(
+    ("template", "values", "keys"),
+    [
+        ("{k:%Y%m%d}", [datetime.fromisoformat("2020-01-01T00:30+02:00")], ["20191231"]),
+        ("{k:%Y%m%d}", [datetime(2020, 1, 1, tzinfo=ZoneInfo("Asia/Tokyo"))], ["20200101"]),
+        ("{k:%H%z}", [TWICE, TWICE.replace(fold=1)], ["01-0400", "01-0500"]),
+        ("{k}", [1, 2.5], ["1", "2.5"]),
+        ("{k:.3}", [1.0, 2.5], ["1.0", "2.5"]),
+        ("{k}", [Decimal("1.5"), Decimal("0.125"), 100], ["1.5", "0.125", "100"]),
+        ("{k}", [(1, 2), (0.5, 3)], ["[1, 2]", "[0.5, 3]"]),
+    ],
+)
+def test_a_tuple_has_one_key_in_every_bolt_and_batch(redis, template, values, keys):
+    rows = [(value, key) for value, key in zip(values, keys, strict=True)]
+    for bolt in RedisCounter(redis.url, f"c_{template}"), RedisStore(redis.url, f"s_{template}", value="name"):
+        harness = BoltHarness(bolt, ("k", "name"))
+        for batch in [rows, *([row] for row in rows)]:
+            harness.feed(*batch)
+        harness.finish()
+    assert counts(redis, "c_") == dict.fromkeys(keys, 2)
+    assert stored(redis, "s_") == {key: key for key in keys}
+    lookup = BoltHarness(RedisLookup(redis.url, f"s_{template}", "found"), ("k", "name"))
+    assert [row.found for row in lookup.feed(*rows)] == keys
+    lookup.finish()

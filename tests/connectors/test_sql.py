@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import psycopg
@@ -26,6 +27,7 @@ from tests.connectors.drills import (
 from waterspout import Bolt, Grouping, Input, RunError, TopologyError, WaterspoutError
 from waterspout.connectors import SqlLookup, SqlSink
 from waterspout.control import Run
+from waterspout.testing import BoltHarness
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -264,3 +266,103 @@ def test_storing_an_object_leaves_its_class_alone(cli, db, flags):
     (cli.folder / "app.py").write_text(PRICES)
     cli("run", "app.py", *flags, "--", db.url)
     assert db.run("SELECT price, made FROM prices") == [('{"cents":1}', made) for made in range(1, 301)]
+
+
+TWICE = datetime(2020, 11, 1, 1, tzinfo=ZoneInfo("America/New_York"))
+
+
+def in_checkpoints(sink, fields, *checkpoints):
+    harness = BoltHarness(sink, fields)
+    for rows in checkpoints:
+        harness.feed(*rows)
+        harness.checkpoint()
+    harness.finish()
+    return harness
+
+
+@pytest.mark.parametrize("key", ["t", ("site", "t")])
+def test_a_time_in_a_key_is_its_instant(db, key):
+    first, second = TWICE, TWICE.replace(fold=1)
+    later = first.astimezone(UTC).replace(microsecond=1)
+    checkpoints = [[(first, 1), (second, 10), (first.astimezone(UTC), 2)], [(second.astimezone(UTC), 20), (later, 99)]]
+    rows = [[("a", *row) for row in rows] for rows in checkpoints]
+    in_checkpoints(SqlSink(db.url, "t", key=key, add="n"), ("site", "t", "n"), *rows)
+    assert db.run("SELECT n FROM t ORDER BY n") == [(3,), (30,), (99,)]
+
+
+@only("sqlite")
+def test_a_stored_time_keeps_its_row_and_its_spelling(db):
+    db.run("CREATE TABLE t (t text PRIMARY KEY, n integer)")
+    db.run("INSERT INTO t VALUES ('2020-01-01T00:00:00', 1), ('2020-01-01T09:00:00+09:00', 1)")
+    in_checkpoints(SqlSink(db.url, "t", key="t", add="n"), ("t", "n"), [(datetime(2020, 1, 1, tzinfo=UTC), 1)])
+    assert db.run("SELECT * FROM t ORDER BY t") == [("2020-01-01T00:00:00", 1), ("2020-01-01T09:00:00+09:00", 2)]
+
+
+@pytest.mark.parametrize("bad", [float("nan"), float("inf"), -float("inf"), Decimal("NaN"), np.float32("nan")])
+def test_an_amount_that_is_not_finite_leaves_the_total(db, bad):
+    sink = SqlSink(db.url, "t", key="k", add="n")
+    harness = in_checkpoints(sink, ("k", "n"), [("a", 500.0)], [("a", 2.0), ("a", bad)], [("a", 1.0)])
+    assert db.run("SELECT n FROM t") == [(503,)]
+    assert len(harness.dead_letters) == 1
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_decimals_add_up_exactly(db, declared):
+    if declared:
+        db.run("CREATE TABLE t (k text PRIMARY KEY, n numeric)")
+    amounts = [Decimal("0.1"), Decimal("0.2"), Decimal("0.84")]
+    in_checkpoints(SqlSink(db.url, "t", key="k", add="n"), ("k", "n"), *[[("a", amount)] for amount in amounts])
+    assert str(db.run("SELECT n FROM t WHERE n < 2")[0][0]) == "1.14"
+
+
+def test_long_decimals_and_small_numpy_integers_add_up_exactly(db):
+    rows = [("a", Decimal(10**30), np.uint8(200)), ("a", Decimal("0.01"), np.uint8(200))]
+    in_checkpoints(SqlSink(db.url, "t", key="k", add=("d", "n")), ("k", "d", "n"), rows, rows)
+    assert [(str(d), n) for d, n in db.run("SELECT d, n FROM t")] == [(f"{2 * 10**30}.02", 800)]
+
+
+@pytest.mark.parametrize("amount", [2**62 + 1, 1e308])
+def test_a_total_that_overflows_is_refused(db, amount):
+    with pytest.raises(WaterspoutError, match=r"refused the row.*(64 bits|no finite number|out of range)"):
+        in_checkpoints(SqlSink(db.url, "t", key="k", add="n"), ("k", "n"), [("a", amount)], [("a", amount)])
+    assert db.run("SELECT n FROM t") == [(amount,)]
+
+
+def look_up(db, kind, rows, keys, added="text"):
+    db.run(f"CREATE TABLE t (k {kind}, x {added}); INSERT INTO t VALUES {rows}")
+    found, _ = gather(feeding(SqlLookup(db.url, "t", "k", "x"), ("k",), [(key,) for key in keys]), "bolt")
+    return [x for _, x in found]
+
+
+@only("postgres")
+@pytest.mark.parametrize(
+    ("kind", "stored", "key", "other"),
+    [
+        ("char(5)", "ab", "ab", "a"),
+        ("numeric", "1.10", 1.1, 1.2),
+        ("float8", "1.1", Decimal("1.1"), Decimal(1)),
+        ("date", "2020-01-01", datetime(2020, 1, 1), datetime(2020, 1, 1, 1)),
+        ("timestamp", "2020-01-01", date(2020, 1, 1), date(2020, 1, 2)),
+        ("timestamptz", "2020-11-01 05:00Z", TWICE, TWICE.replace(fold=1)),
+        ("uuid", uuid.UUID(int=255), str(uuid.UUID(int=255)).upper(), "other"),
+    ],
+)
+def test_the_lookup_finds_what_sql_finds(db, kind, stored, key, other):
+    assert look_up(db, kind, f"('{stored}', 'hit')", [key, other]) == ["hit", None]
+
+
+@only("postgres")
+@pytest.mark.parametrize(("kind", "key"), [("timestamp", TWICE), ("timestamptz", date(2020, 1, 1)), ("date", 1)])
+def test_the_lookup_names_a_key_that_cannot_match(db, kind, key):
+    with pytest.raises(RunError, match=r"field 'k'.*nothing would match. It holds times with"):
+        look_up(db, kind, "('2020-01-01', 'hit')", [key])
+
+
+@only("postgres")
+def test_the_lookup_adds_a_uuid_as_text_and_says_how_to_add_other_objects(db):
+    assert look_up(db, "int", f"(1, '{uuid.UUID(int=1)}'), (2, NULL)", [1, 2], "uuid") == [str(uuid.UUID(int=1)), None]
+    db.run("DROP TABLE t")
+    with pytest.raises(RunError, match=r"Field 'x'.*the lookup's `fields`"):
+        look_up(db, "int", "(1, '127.0.0.1')", [1], "inet")
+    found, _ = gather(feeding(SqlLookup(db.url, "t", "k", {"x": object}), ("k",), [(1,)]), "bolt")
+    assert str(found[0][1]) == "127.0.0.1"

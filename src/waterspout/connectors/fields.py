@@ -1,6 +1,9 @@
 """How connectors name a stream's fields, and turn their values into the keys and bytes that stores take."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
 from string import Formatter
 from typing import Any, TypeAlias
 
@@ -10,6 +13,18 @@ from waterspout import Input, TopologyError, suggest
 
 Fields: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 """One name, several, or a dict of name to type."""
+
+PLAIN = frozenset({str, int, type(None)})
+"""Values of these types are equal in Python just where a store takes them for one key."""
+
+
+def is_zoned(value: Any) -> bool:
+    return isinstance(value, datetime) and value.utcoffset() is not None
+
+
+def by_instant(value: Any) -> Any:
+    """Python compares times of one zone by their clock reading, which repeats when clocks go back."""
+    return value.astimezone(UTC) if is_zoned(value) else value
 
 
 def names(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -61,6 +76,24 @@ def to_bytes(value: Any) -> bytes:
     return msgspec.json.decode(encoded, type=str).encode() if encoded.startswith(b'"') else encoded
 
 
+def _key_part(value: Any, has_precision: bool) -> Any:
+    """One form for a tuple's value and for whatever a frame's column makes of it."""
+    if type(value).__module__ == "numpy":
+        value = value.tolist()
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, list | tuple):
+        return [part if isinstance(part, bytes) else _key_part(part, has_precision) for part in value]
+    if isinstance(value, datetime):
+        # A column keeps a zone that has a name, as those of zoneinfo, pytz and dateutil do, but no bare offset.
+        is_named = any(getattr(value.tzinfo, name, None) for name in ("key", "zone", "_filename"))
+        return value if is_named else by_instant(value)
+    if isinstance(value, Decimal) and value.is_finite():
+        whole, _, fraction = f"{value:f}".partition(".")
+        return Decimal(f"{whole}.{fraction.rstrip('0')}") if has_precision or fraction.strip("0") else int(value)
+    return int(value) if isinstance(value, float) and value.is_integer() and not has_precision else value
+
+
 class KeyTemplate:
     """A key such as "views_{day:%Y%m%d}_{qid}", in the syntax of `str.format`."""
 
@@ -77,13 +110,16 @@ class KeyTemplate:
             if name is not None:
                 by_position += f"{{{self.fields.index(name)}{'!' + conversion if conversion else ''}:{style}}}"
         self._by_position = by_position
+        # An int refuses a format such as ".3".
+        rounded = {name for _, name, style, _ in parts if re.search(r"\.\d", style or "")}
+        self._has_precision = [name in rounded for name in self.fields]
 
     def fill(self, values: Sequence[Any]) -> bytes | None:
         """The key for these values of `fields`, or None if one of them is null."""
         if None in values:
             return None
-        if bytes in map(type, values):
-            values = [value.decode(errors="surrogateescape") if type(value) is bytes else value for value in values]
+        if not PLAIN.issuperset(map(type, values)):
+            values = list(map(_key_part, values, self._has_precision))
         return self._by_position.format(*values).encode(errors="surrogateescape")
 
     @property

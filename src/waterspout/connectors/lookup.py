@@ -30,8 +30,8 @@ class Lookup(BatchBolt):
         self._key_fields, self._added = key_fields, added
         self._unknown: Row = (None,) * len(added)
 
-    def find(self, keys: list[Row]) -> list[Row]:
-        """The added values for each key."""
+    def find(self, keys: list[Row], are_plain: bool = False) -> list[Row]:
+        """The added values for each key. Plain keys hold only text, integers and nulls."""
         raise NotImplementedError
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
@@ -41,10 +41,19 @@ class Lookup(BatchBolt):
         self.outputs = dict.fromkeys(fields) | self._added
 
     def execute(self, batch: DataFrame) -> None:
+        import polars as pl
+
         from waterspout import rows_to_frame
 
         keys = batch[list(self._key_fields)].unique()
-        found = keys.hstack(rows_to_frame(self.find(keys.rows()), self._added))
+        rows = self.find(keys.rows(), all(kind == pl.String or kind.is_integer() for kind in keys.dtypes))
+        try:
+            found = keys.hstack(rows_to_frame(rows, self._added))
+        except WaterspoutError as error:
+            cause = str(error).partition(" Emit one plain type")[0]
+            raise WaterspoutError(
+                f"{cause} Give its type in the lookup's `fields`, as a dict: `object` takes any."
+            ) from None
         self.emit_batch(batch.join(found, on=self._key_fields, how="left", nulls_equal=True, maintain_order="left"))
 
 
@@ -59,22 +68,28 @@ class CachedLookup(Lookup):
         if not all(kind in _FROM_BYTES for kind in self._added.values()):
             raise TopologyError(f"The fields of {type(self).__name__} can be str, bytes, int or float, not {fields}.")
         self.cache_seconds, self.cache_keys = cache_seconds, cache_keys
-        self._cache: OrderedDict[Row, tuple[float, Row]] = OrderedDict()
+        self._cache: OrderedDict[Row | bytes, tuple[float, Row]] = OrderedDict()
 
     def fetch(self, keys: list[bytes]) -> list[Sequence[bytes | None]]:
         """What the store holds under each key, for each added field."""
         raise NotImplementedError
 
-    def find(self, keys: list[Row]) -> list[Row]:
+    def find(self, keys: list[Row], are_plain: bool = False) -> list[Row]:
         cache, now = self._cache, self.context.now()
         while cache and next(iter(cache.values()))[0] <= now:
             cache.popitem(last=False)
-        wanted = {key: name for key in keys if key not in cache and (name := self._key.fill(key)) is not None}
+        fill = self._key.fill
+        # Equal times can fill the template differently. Plain keys save the filling.
+        entries: Sequence[Any] = keys if are_plain else list(map(fill, keys))
+        if are_plain:
+            wanted = {key: name for key in keys if key not in cache and (name := fill(key)) is not None}
+        else:
+            wanted = {name: name for name in entries if name is not None and name not in cache}
         if wanted:
             self.context.count("cache_misses", len(wanted))
-            for (key, name), values in zip(wanted.items(), self.fetch(list(wanted.values())), strict=True):
-                cache[key] = now + self.cache_seconds, self._decode(name, values)
-        rows = [cache[key][1] if key in cache else self._unknown for key in keys]
+            for (entry, name), values in zip(wanted.items(), self.fetch(list(wanted.values())), strict=True):
+                cache[entry] = now + self.cache_seconds, self._decode(name, values)
+        rows = [cache[entry][1] if entry in cache else self._unknown for entry in entries]
         while len(cache) > self.cache_keys:
             cache.popitem(last=False)
         return rows

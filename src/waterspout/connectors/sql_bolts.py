@@ -6,15 +6,20 @@ here go to the driver's `connect`. `outage_seconds` is how long the database may
 
 from collections.abc import Sequence
 from itertools import chain
+from math import isfinite
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from waterspout import Bolt, Input, TopologyError, Transaction, Transactional, Tuple, WaterspoutError
-from waterspout.connectors.fields import Fields, common_fields, names, typed
+from waterspout.connectors.fields import PLAIN, Fields, by_instant, common_fields, names, typed
 from waterspout.connectors.lookup import Lookup, Row
 from waterspout.connectors.service import OUTAGE_SECONDS, Allowance
 from waterspout.connectors.sql_commit import PREPARED_VERSION, Prepared, TableWriter, pack, size_bytes
 from waterspout.connectors.sql_database import Values, database, quote, quote_table
+from waterspout.connectors.sql_keys import comparable, kind_of, kinds_of
+from waterspout.connectors.sql_sums import added
 
 _PIECE_BYTES = 2**18
 _MOST_PIECE_VALUES = 9000
@@ -58,6 +63,8 @@ class SqlSink(Transactional, Bolt):
     def prepare(self) -> None:
         self._columns = self.context.inputs[0].fields
         self._key_at = [self._columns.index(name) for name in self.key]
+        if self._key_at:
+            self._key_of = itemgetter(*self._key_at)
         self._add_at = [self._columns.index(name) for name in self.add]
         self._by_key: dict[Any, Values] = {}
         self._values: Values = []
@@ -110,14 +117,26 @@ class SqlSink(Transactional, Bolt):
 
     def _merge(self, tup: Tuple) -> None:
         by_key, row = self._by_key, [*tup]
-        key = tuple([row[index] for index in self._key_at])
+        key = self._key_of(row)
         if None in row and any(row[index] is None for index in self._key_at + self._add_at):
             self.dead_letter(tup, f"One of {', '.join(self.key + self.add)} is null.")
             return
         earlier = by_key.get(key)
+        # Times are kept in UTC. Python finds those from any zone, except in a repeated hour.
+        if not earlier and type(key) not in PLAIN:
+            if len(self._key_at) == 1:
+                earlier = by_key.get(key := by_instant(key))
+            elif not PLAIN.issuperset(map(type, key)):
+                earlier = by_key.get(key := tuple(map(by_instant, key)))
         for index in self._add_at:
-            # Starting from 0 refuses text, which `+` would join.
-            row[index] = (earlier[index] if earlier else 0) + row[index]
+            total, amount = earlier[index] if earlier else 0, row[index]
+            if type(amount) is int is type(total):
+                row[index] = total + amount
+            elif isfinite(amount):
+                row[index] = total + amount if type(amount) is float else added(total, amount)
+            else:
+                self.dead_letter(tup, f"Adding {amount} would wipe out the total of {self._columns[index]!r}.")
+                return
         by_key[key] = row
         if not earlier and len(by_key) % _ROWS_PER_SAMPLE == 0:
             self._allowance.spend(_ROWS_PER_SAMPLE * size_bytes(row))
@@ -131,7 +150,7 @@ class SqlLookup(Lookup):
         fields: The columns to add.
     """
 
-    transient = ("_table", "_stale_at", "_textual")
+    transient = ("_table", "_stale_at", "_kinds", "_text_forms")
 
     def __init__(
         self,
@@ -155,9 +174,11 @@ class SqlLookup(Lookup):
         self._database.open(self.log)
         self._refresh()
 
-    def find(self, keys: list[Row]) -> list[Row]:
+    def find(self, keys: list[Row], are_plain: bool = False) -> list[Row]:
         if self.context.now() >= self._stale_at:
             self._refresh()
+        if not are_plain or any(self._text_forms):
+            keys = comparable(keys, self._text_forms)
         rows = [self._table.get(key, self._unknown) for key in keys]
         if not any(key in self._table for key in keys):
             self._check_comparable(keys)
@@ -170,18 +191,28 @@ class SqlLookup(Lookup):
         # SQLite reads a quoted name that is no column as text, unless the table's name stands before it.
         columns = ", ".join(f"t.{quote(name)}" for name in (*self._key_fields, *self._added))
         query, width = f"SELECT {columns} FROM {quote_table(self.table)} AS t", len(self._key_fields)
+
+        def read() -> list[Row]:
+            cursor = self._database.execute(query)
+            self._text_forms = self._database.text_forms(cursor)[:width]
+            return list(cursor.fetchall())
+
+        rows = self._database.transact(read, writes=False)
+        for at, kind in enumerate(self._added.values(), width):
+            if kind is not object and isinstance(next((row[at] for row in rows if row[at] is not None), None), UUID):
+                rows = [(*row[:at], row[at] and str(row[at]), *row[at + 1 :]) for row in rows]
         self._table: dict[Row, Row] = {}
-        for row in self._database.transact(lambda: self._database.execute(query).fetchall(), writes=False):
-            if None not in (key := row[:width]) and self._table.setdefault(key, row[width:]) != row[width:]:
+        for key, row in zip(comparable([row[:width] for row in rows], self._text_forms), rows, strict=True):
+            if None not in key and self._table.setdefault(key, row[width:]) != row[width:]:
                 raise WaterspoutError(f"The table {self.table!r} has two rows that differ for the key {key!r}.")
-        self._textual = [{isinstance(value, str) for value in values} for values in zip(*self._table, strict=True)]
+        self._kinds = [kinds_of(values) for values in zip(*self._table, strict=True)]
         self._stale_at = self.context.now() + self.refresh_seconds
 
     def _check_comparable(self, keys: list[Row]) -> None:
-        for name, textual, values in zip(self._key_fields, self._textual, zip(*keys, strict=True), strict=False):
+        for name, kinds, values in zip(self._key_fields, self._kinds, zip(*keys, strict=True), strict=False):
             value = next((value for value in values if value is not None), None)
-            if value is not None and isinstance(value, str) not in textual:
+            if value is not None and kind_of(value) not in kinds:
                 raise WaterspoutError(
                     f"The field {name!r} holds values such as {value!r:.100}, but that column of {self.table!r} holds "
-                    f"{'no ' * isinstance(value, str)}text, so nothing would match. Convert one of them."
+                    f"no {kind_of(value)}, so nothing would match. It holds {min(kinds)}: convert one of them."
                 )

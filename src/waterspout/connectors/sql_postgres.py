@@ -1,6 +1,6 @@
 """PostgreSQL for the SQL bolts. Rows arrive by COPY."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -8,7 +8,7 @@ from uuid import UUID
 
 from waterspout import TopologyError, WaterspoutError
 from waterspout.connectors.service import extra, without_login
-from waterspout.connectors.sql_database import Database, Values, in_groups, on_conflict, quote, quote_table
+from waterspout.connectors.sql_database import Database, Values, addends, in_groups, on_conflict, quote, quote_table
 
 with extra("postgres"):
     import psycopg
@@ -86,8 +86,19 @@ class Postgres(Database):
         self._copy("waterspout_rows", len(columns), pieces)
         # Tasks that lock their rows in one order can't deadlock.
         ordered = f"SELECT * FROM waterspout_rows ORDER BY {quote(*key)}"
-        self.execute(f"INSERT INTO {target} AS old ({listed}) {ordered} {on_conflict(columns, key, add)}")
+        sums = {name: " + ".join(addends(name)) for name in add}
+        self.execute(f"INSERT INTO {target} AS old ({listed}) {ordered} {on_conflict(columns, key, sums)}")
         self.execute("DROP TABLE waterspout_rows")
+
+    def text_forms(self, cursor: Any) -> list[Callable[[str], str] | None]:
+        kinds = [column.type_code for column in cursor.description]
+        names = dict(self.execute("SELECT oid, typname FROM pg_type WHERE oid = ANY(?)", kinds).fetchall())
+        forms: dict[str, Callable[[str], str]] = {
+            "bpchar": lambda text: text.rstrip(" "),
+            "citext": str.lower,
+            "uuid": lambda text: text.lower().strip("{}").replace("-", ""),
+        }
+        return [forms.get(names[kind]) for kind in kinds]
 
     def _copy(self, target: str, width: int, pieces: Iterable[Values]) -> None:
         with self._connection.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
