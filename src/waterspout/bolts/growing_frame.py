@@ -28,9 +28,9 @@ class GrowingFrame:
             common = pl.Schema(
                 {column.name: common_type(column.name, types[column.name], column.dtype) for column in frame}
             )
-            frame = frame.cast(common)
+            frame = _widened(frame, common)
             if common != types:
-                chunks[:] = [chunk.cast(common) for chunk in chunks]
+                chunks[:] = [_widened(chunk, common) for chunk in chunks]
         self._length += len(frame)
         # Small chunks are joined as in a binary counter, so a row is copied only a few times.
         while chunks and len(chunks[-1]) < min(2 * len(frame), _FULL_CHUNK_ROWS):
@@ -73,6 +73,24 @@ def common_type(field: str, earlier: pl.DataType, later: pl.DataType) -> pl.Data
             [pl.DataFrame(schema={field: kind}) for kind in (earlier, later)], how="vertical_relaxed"
         ).dtypes[0]
     raise WaterspoutError(f"Field {field!r} held {earlier} values and now holds {later}. Emit one kind of value in it.")
+
+
+def check_fits(column: pl.Series, kind: pl.DataType) -> None:
+    """A common type can be too small: floats round large integers, and nanoseconds span only 584 years."""
+    if column.dtype in (kind, pl.Null):
+        return
+    lost = column.filter(column.cast(kind, strict=False).cast(column.dtype, strict=False).ne_missing(column))
+    if len(lost):
+        raise WaterspoutError(
+            f"Field {column.name!r} holds {kind} values and also {lost[0]}, which doesn't fit that type. "
+            "Emit one type in it."
+        )
+
+
+def _widened(frame: pl.DataFrame, types: pl.Schema) -> pl.DataFrame:
+    for column in frame:
+        check_fits(column, types[column.name])
+    return frame.cast(types)
 
 
 def _own_copy(column: pl.Series) -> pl.Series:

@@ -5,6 +5,7 @@ Polars infers a column's type from its first values and coerces the rest, so tha
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
@@ -22,6 +23,11 @@ _TYPES: dict[type, Any] = {
     timedelta: pl.Duration("us"),
     object: pl.Object,
 }
+_INSPECTED = (list, tuple, dict, Decimal)
+
+
+class _NotFiniteError(Exception):
+    """Polars panics at such a Decimal."""
 
 
 def rows_to_frame(rows: Sequence[Sequence[Any]], types: Mapping[str, Any]) -> pl.DataFrame:
@@ -90,6 +96,10 @@ def _column(name: str, values: Sequence[Any], declared: Any) -> pl.Series:
         return pl.Series(name, values, dtype=kind or (pl.Datetime("us") if declared is datetime else pl.Null))
     try:
         column = _infer(name, values, found)
+    except _NotFiniteError as error:
+        raise WaterspoutError(
+            f"Field {name!r} holds {error}, which no column of decimals can. Emit None in its place, or floats."
+        ) from None
     except (TypeError, ValueError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
         column = None
     if column is None:
@@ -117,8 +127,13 @@ def _infer(name: str, values: Sequence[Any], found: set[type]) -> pl.Series | No
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_plain(part) for part in value]
+    if isinstance(value, _INSPECTED):
+        if isinstance(value, dict):
+            return {name: _plain(part) for name, part in value.items()}
+        if not isinstance(value, Decimal):
+            return [_plain(part) for part in value]
+        if not value.is_finite():
+            raise _NotFiniteError(repr(value))
     return value.tolist() if type(value).__module__ == "numpy" else value
 
 

@@ -12,12 +12,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from waterspout import WaterspoutError
-from waterspout.bolts.growing_frame import common_type
+from waterspout.bolts.growing_frame import check_fits, common_type
 from waterspout.bolts.key_table import Hashes, KeyTable, Rows
 from waterspout.bolts.measures import ROW_COUNT, Mean, Measure, Part
 from waterspout.bolts.pieces import check_definition, check_version
 from waterspout.bolts.totals import fingerprints
-from waterspout.bolts.totals.partials import MERGES, parts_of, values_column
+from waterspout.bolts.totals.partials import DECIMAL_DIGITS, MERGES, parts_of, values_column
 
 _VERSION = 1
 _MOST_FRAME_ROWS = 262_144
@@ -115,21 +115,28 @@ class Totals:
         check_definition(piece["definition"], self._definition)
         for part in self.parts:
             if part.column in piece["types"]:
-                self._note_type(part, piece["types"][part.column])
+                self._note_type(part, piece["types"][part.column], piece["table"]["columns"].get(part.column))
         self.table.restore(piece["table"], groups)
         for field, pairs in piece["pairs"].items():
             self._pairs[field].restore(pairs, groups)
 
-    def _note_type(self, part: Part, kind: pl.DataType) -> None:
-        self._types[part.column] = common_type(str(part.field), self._types.get(part.column, kind), kind)
+    def _note_type(self, part: Part, kind: pl.DataType, values: Any) -> None:
+        field, earlier = str(part.field), self._types.get(part.column, kind)
+        common = common_type(field, earlier, kind)
+        if earlier != kind and common.is_temporal():
+            # NumPy wraps round on the way to a finer unit.
+            check_fits(_to_series(self.table[part.column], earlier, part).alias(field), common)
+            check_fits(_to_series(values, kind, part).alias(field), common)
+        self._types[part.column] = common
 
     def _merge_column(self, part: Part, rows: Rows, column: pl.Series) -> None:
         if column.has_nulls():
             rows, column = rows[column.is_not_null().to_numpy()], column.drop_nulls()
         if len(rows):
-            self._note_type(part, column.dtype)
             is_native = column.dtype in (pl.Int64, pl.Float64, pl.Boolean, pl.Date, pl.Datetime, pl.Duration)
-            self._merge(part, rows, column.to_numpy() if is_native else np.array(column.to_list(), object))
+            values = column.to_numpy() if is_native else np.array(column.to_list(), object)
+            self._note_type(part, column.dtype, values)
+            self._merge(part, rows, values)
 
     def _merge(self, part: Part, rows: Rows, values: Any) -> None:
         column = self.table.widen(part.column, np.asarray(values).dtype)
@@ -170,10 +177,11 @@ class Totals:
         return pairs.rows(owners.is_in(pl.Series(self.table.hashes[rows]).implode()).to_numpy())
 
     def _result(self, measure: Measure, rows: Rows) -> pl.Series:
-        values = [self._values(part, rows) for part in measure.parts]
         if isinstance(measure, Mean):
-            return values[0].cast(pl.Float64) / values[1].replace(0, None)
-        return values[0]
+            total, count = measure.parts
+            sums = pl.Series(self.table.widen(total.column, np.int64)[rows].astype(np.float64))
+            return sums / self._values(count, rows).replace(0, None)
+        return self._values(measure.parts[0], rows)
 
     def _values(self, part: Part, rows: Rows) -> pl.Series:
         kind = self._types.get(part.column)
@@ -202,4 +210,11 @@ def _to_series(values: NDArray[Any], kind: pl.DataType, part: Part) -> pl.Series
         if size >= 2**127:
             raise WaterspoutError(f"The sum of {part.field!r} is beyond 128 bits. Emit floats in that field.")
         kind = pl.Int64() if size < 2**63 else pl.Int128()
+    if isinstance(kind, pl.Decimal):
+        limit = 10 ** (DECIMAL_DIGITS - kind.scale)
+        if (large := next((item for item in items if not -limit < item < limit), None)) is not None:
+            raise WaterspoutError(
+                f"The {part.operation} of {part.field!r} is {large}, which with {kind.scale} decimal places is beyond "
+                f"{DECIMAL_DIGITS} digits. Round that field's values, or emit floats."
+            )
     return pl.Series(list(map(float, items)) if kind.is_float() else items, dtype=kind)

@@ -17,6 +17,7 @@ from waterspout.bolts.measures import ROW_COUNT, Measure, Part
 from waterspout.bolts.totals.fingerprints import fingerprints, paired
 
 KEY = "#key"
+DECIMAL_DIGITS = 38
 MERGES: dict[str, np.ufunc] = {"sum": np.add, "min": np.fmin, "max": np.fmax}
 
 _LEAST_COMBINED_ROWS = 128
@@ -99,7 +100,8 @@ def _may_overflow(partials: pl.DataFrame, part: Part) -> bool:
     if part.operation != "sum" or column.dtype in (pl.Float64, pl.Null):
         return False
     extremes: list[Any] = [column.min(), column.max()]
-    return bool(max(map(abs, extremes)) * len(column) >= 2**63)
+    limit = 10 ** (DECIMAL_DIGITS - column.dtype.scale) if isinstance(column.dtype, pl.Decimal) else 2**63
+    return bool(max(map(abs, extremes)) * len(column) >= limit)
 
 
 def _widest(column: pl.Series, part: Part) -> pl.Series:
@@ -110,7 +112,7 @@ def _widest(column: pl.Series, part: Part) -> pl.Series:
     if kind.is_float():
         return column.cast(pl.Float64)
     if isinstance(kind, pl.Decimal):
-        return column.cast(pl.Decimal(38, kind.scale))
+        return column.cast(pl.Decimal(DECIMAL_DIGITS, kind.scale))
     if kind.is_integer() or (kind == pl.Boolean and part.operation == "sum"):
         narrow = column.cast(pl.Int64, strict=False)
         return narrow if narrow.null_count() == column.null_count() else column.cast(pl.Int128)
