@@ -14,14 +14,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from waterspout import StateError, WaterspoutError, control, suggest
+from waterspout import WaterspoutError, control, suggest
 from waterspout.cli.ui import Host, Port, PublicUrl
 
 if TYPE_CHECKING:
-    from waterspout import Topology
-    from waterspout.control.job import Job as StoredJob
     from waterspout.traffic.results import Results
-    from waterspout.traffic.rules import Rules
 
 _TERMINAL_ROWS = 10
 _EXPORTED_ROWS = 1000
@@ -120,6 +117,7 @@ def traffic(
         from waterspout.launch.spare import stand_by
 
         stand_by(columnar=True)
+    from waterspout.cli.follower import stored_follower, submit_in_place_of
     from waterspout.control.home import RunFolder
     from waterspout.control.run import run as run_here
     from waterspout.traffic import running
@@ -170,9 +168,9 @@ def traffic(
             if scratch:
                 job = replace(job, busiest_count=max(_EXPORTED_ROWS, output.top or 0))
             topology = traffic_topology(spouts, job, workers=workers, follow=follow, counters=1 if ray else None)
-            follower = None if follow or name is None else _stored_follower(name, rules)
+            follower = None if follow or name is None else stored_follower(name, rules)
             if detach and name is not None:
-                _submit(topology, name, ray, storage, follower)
+                submit_in_place_of(follower, topology, name, ray, storage)
                 print(f"{name} is counting. See its figures with `waterspout traffic --name {name}`.", file=sys.stderr)
             else:
                 with running.showing_progress(results, follow=follow) as show:
@@ -191,33 +189,6 @@ def traffic(
             raise typer.Exit(130)
     # Everything is closed by now, and collecting Polars at exit would add a quarter to a small run.
     gc.freeze()
-
-
-def _stored_follower(name: str, rules: Rules) -> StoredJob | None:
-    """What `start` is still to resume after a run that only adds files."""
-    from waterspout.control.home import RunFolder
-    from waterspout.control.job import Job
-    from waterspout.runtime.pickling import dump_program, load_program
-    from waterspout.traffic.topology import TOPOLOGY_NAME, set_rules
-
-    with suppress(StateError):
-        job = Job.load(RunFolder(name).job)
-        if job.plan.name == TOPOLOGY_NAME:
-            program = load_program(job.program)
-            if any(getattr(component, "follow", False) for component in program.components.values()):
-                set_rules(program.components.values(), rules)
-                job.program = dump_program(program)
-                return job
-    return None
-
-
-def _submit(topology: Topology, name: str, ray: str | None, storage: str | None, follower: StoredJob | None) -> None:
-    from waterspout.control.background import start_in_background
-    from waterspout.control.home import RunFolder
-    from waterspout.control.job import Job
-
-    folder = RunFolder(name)
-    start_in_background(Job.of(topology, None, folder, ray, follower), folder, storage)
 
 
 @dataclass(frozen=True)
