@@ -6,11 +6,12 @@ from waterspout._lazy import lazy_exports
 from waterspout.control.topology import Topology
 from waterspout.core.keys import key_group, key_hash
 from waterspout.core.watermarks import event_seconds
+from waterspout.model.canonical import canonical_key
 from waterspout.model.components import BatchBolt, Bolt, Component, Spout, Transaction, Transactional
 from waterspout.model.context import Context
 from waterspout.model.errors import Failed, RunError, StateError, TopologyError, WaterspoutError, suggest
 from waterspout.model.groupings import Grouping, Input
-from waterspout.model.state import Store, with_one_nan
+from waterspout.model.state import Store
 from waterspout.model.streams import Fields, Outputs, declared_streams
 from waterspout.model.tuples import Tuple
 
@@ -39,6 +40,7 @@ __all__ = [
     "Transactional",
     "Tuple",
     "WaterspoutError",
+    "canonical_key",
     "declared_streams",
     "die_with_parent",
     "event_seconds",
@@ -48,7 +50,6 @@ __all__ = [
     "key_hashes",
     "rows_to_frame",
     "suggest",
-    "with_one_nan",
 ]
 
 __getattr__ = lazy_exports(

@@ -1,15 +1,15 @@
 """Values that Python, NumPy or Polars would merge, wrap or round."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
 
-from waterspout import WaterspoutError
-from waterspout.bolts import Aggregate, Count, Dedupe, Max, Mean, Min, Sum
-from waterspout.testing import BoltHarness
+from waterspout import Bolt, Topology, WaterspoutError
+from waterspout.bolts import Aggregate, Count, Dedupe, Max, Mean, Min, Sum, Tumbling, WindowBolt
+from waterspout.testing import BoltHarness, ListSpout, TopologyHarness
 
 TWICE = datetime(2020, 11, 1, 1, tzinfo=ZoneInfo("America/New_York"))
 NANOSECONDS = pl.Series([datetime(2020, 1, 1)]).dt.cast_time_unit("ns")
@@ -31,6 +31,42 @@ def test_dedupe_tells_the_passes_of_a_repeated_hour_apart(key):
     assert passed() == []
     dedupe.advance(6)
     assert passed() == [0]
+
+
+class Totals(Bolt):
+    outputs = ("t", "n")
+
+    def execute(self, tup):
+        self.keyed[tup.t] = self.keyed.get(tup.t, 0) + 1
+
+    def finish(self):
+        for time, count in self.keyed.items():
+            self.emit(time, count)
+
+
+class Sizes(WindowBolt):
+    outputs = ("t", "n")
+    window = Tumbling(seconds=60)
+
+    def on_window(self, window):
+        self.emit(window.key, len(window))
+
+
+@pytest.mark.parametrize("tasks", [1, 8])
+@pytest.mark.parametrize("bolt", [Totals(), Sizes()], ids=type)
+def test_a_key_in_a_repeated_hour_is_its_instant_on_any_number_of_tasks(bolt, tasks):
+    times = [TWICE - timedelta(hours=1), TWICE, TWICE.replace(fold=1), TWICE.replace(fold=1).astimezone(UTC)]
+    topology = Topology("hours")
+    topology.spout("times", ListSpout([], ["t"]))
+    topology.bolt("count", bolt, parallelism=tasks).fields("times", "t")
+    topology.bolt("columns", Aggregate(n=Sum("n"))).fields("count", "t")
+    run = TopologyHarness(topology, {"times": times})
+    run.checkpoint()
+    run.crash()
+    run.feed("times", times)
+    run.finish()
+    counts = sorted((time.timestamp() - TWICE.timestamp(), n) for time, n in run.emitted("columns", "final"))
+    assert counts == [(-3600, 2), (0, 2), (3600, 4)]
 
 
 def aggregate(batches, *, key=(), **measures):

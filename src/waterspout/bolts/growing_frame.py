@@ -63,8 +63,8 @@ def common_type(field: str, earlier: pl.DataType, later: pl.DataType) -> pl.Data
         return earlier
     if earlier == pl.Null:
         return later
-    zones = {getattr(kind, "time_zone", None) for kind in (earlier, later)}
-    is_alike = earlier.base_type() == later.base_type() and len(zones) == 1 and not earlier.is_nested()
+    are_zoned = {getattr(kind, "time_zone", None) is not None for kind in (earlier, later)}
+    is_alike = earlier.base_type() == later.base_type() and len(are_zoned) == 1 and not earlier.is_nested()
     if is_alike and isinstance(earlier, pl.Datetime | pl.Duration):
         return min(earlier, later, key=lambda kind: ("ns", "us", "ms").index(getattr(kind, "time_unit", "ms")))
     is_rounded = (earlier.is_decimal() or later.is_decimal()) and (earlier.is_float() or later.is_float())

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from waterspout import Bolt, Grouping, Input, TopologyError, Tuple, suggest, with_one_nan
+from waterspout import Bolt, Grouping, Input, TopologyError, Tuple, canonical_key, suggest
 from waterspout.bolts.key_fields import key_getters
 
 Ranking = list[tuple[Any, float]]
@@ -53,7 +53,7 @@ class RollingTopN(Bolt):
         amount = 1 if self._weight is None else tup[self._weight]
         if amount is None or amount != amount:
             return
-        key = with_one_nan(self._key_of[tup.meta[:2]](tup))
+        key = canonical_key(self._key_of[tup.meta[:2]](tup))
         slot = (self.context.now() // self._every + 1) * self._every
         total = self._totals.get(key, 0) + amount
         if (counts := self.keyed.get(key)) is None:

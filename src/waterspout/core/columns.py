@@ -4,12 +4,13 @@ Polars infers a column's type from its first values and coerces the rest, so tha
 """
 
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 
 import polars as pl
 
+from waterspout.model.canonical import canonical_key
 from waterspout.model.errors import WaterspoutError
 
 _TYPES: dict[type, Any] = {
@@ -121,9 +122,21 @@ def _infer(name: str, values: Sequence[Any], found: set[type]) -> pl.Series | No
         except (TypeError, OverflowError):
             unsigned = all(value is None or 0 <= value < 2**64 for value in values)
             return pl.Series(name, values, dtype=pl.UInt64 if unsigned else pl.Int128)
-    plain = [_plain(value) for value in values]
+    plain = _in_named_zone(values) if only is datetime else [_plain(value) for value in values]
     column = pl.Series(name, plain, strict=False)
     return column if column.dtype != pl.Object and _same(column.to_list(), plain) else None
+
+
+def _in_named_zone(times: Sequence[datetime | None]) -> list[datetime | None]:
+    """Polars refuses bare offsets beside a named zone, also where they are that zone's own."""
+    zone = next((time.tzinfo for time in times if time and type(time.tzinfo) is not timezone), None)
+
+    def named(time: datetime | None) -> datetime | None:
+        if time and type(time.tzinfo) is timezone and (there := time.astimezone(zone)).utcoffset() == time.utcoffset():
+            return there
+        return time
+
+    return list(map(named, times) if zone else times)
 
 
 def _plain(value: Any) -> Any:
@@ -138,13 +151,15 @@ def _plain(value: Any) -> Any:
 
 
 def _same(left: Any, right: Any) -> bool:
-    """Equality under which NaN equals NaN."""
+    """Equality under which NaN equals NaN, and a time in a repeated hour equals itself in another zone."""
     if left == right:
         return True
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(_same, left, right))
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
+    if isinstance(left, datetime) and isinstance(right, datetime):
+        return bool(canonical_key(left) == canonical_key(right))
     return bool(left != left and right != right)
 
 

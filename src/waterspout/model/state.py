@@ -2,15 +2,15 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, MutableMapping
-from datetime import date, datetime
-from math import nan
-from operator import is_
+from datetime import datetime
 from typing import Any, Protocol
+
+from waterspout.model.canonical import PLAIN_TYPES, canonical_key
 
 KEY_GROUPS = 1024
 
 _MISSING: Any = object()
-_IMMUTABLE = frozenset({type(None), bool, int, float, str, bytes, date, datetime})
+_IMMUTABLE = PLAIN_TYPES | {float, datetime}
 
 
 class Store(Protocol):
@@ -50,7 +50,7 @@ class Keyed(MutableMapping[Any, Any]):
         if value is _MISSING:
             value = self._entries.get(key, _MISSING)
             if value is _MISSING:
-                return default if (same := with_one_nan(key)) is key else self.get(same, default)
+                return default if (same := canonical_key(key)) is key else self.get(same, default)
             if type(value) not in _IMMUTABLE:
                 self._changed[key] = value
         return value
@@ -62,7 +62,7 @@ class Keyed(MutableMapping[Any, Any]):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if key not in self._changed and key not in self._entries:
-            self._admit(key := with_one_nan(key))
+            self._admit(key := canonical_key(key))
             self._entries[key] = value
         self._changed[key] = value
 
@@ -72,13 +72,13 @@ class Keyed(MutableMapping[Any, Any]):
         return value
 
     def __delitem__(self, key: Any) -> None:
-        key = key if key in self._entries else with_one_nan(key)
+        key = key if key in self._entries else canonical_key(key)
         del self._entries[key]
         self._changed.pop(key, None)
         self._deleted.add(key)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._entries or with_one_nan(key) in self._entries
+        return key in self._entries or canonical_key(key) in self._entries
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._entries)
@@ -107,11 +107,11 @@ class Keyed(MutableMapping[Any, Any]):
         entries, deleted = piece[:2]
         if groups is not None:
             entries = {key: value for key, value in entries.items() if self._key_group(key) in groups}
-        if not set(map(type, entries)) <= _IMMUTABLE - {float}:
-            entries = zip(map(with_one_nan, entries), entries.values(), strict=True)
+        if not set(map(type, entries)) <= PLAIN_TYPES:
+            entries = zip(map(canonical_key, entries), entries.values(), strict=True)
         self._entries.update(entries)
         for key in deleted:
-            self._entries.pop(with_one_nan(key), None)
+            self._entries.pop(canonical_key(key), None)
 
     def _take_unsaved(self) -> dict[Any, Any]:
         return self._merge_changed()
@@ -155,7 +155,7 @@ class ExpiringKeyed(Keyed):
         super().restore(piece, groups)
         # State that was saved before the bolt had an expiry starts its time now.
         times = piece[2] if len(piece) > 2 else [self._now()] * len(piece[0])
-        stamps = zip(map(with_one_nan, piece[0]), times, strict=True)
+        stamps = zip(map(canonical_key, piece[0]), times, strict=True)
         self._changed_at.update((key, time) for key, time in stamps if key in self._entries)
         self._in_order = False
 
@@ -171,13 +171,3 @@ class ExpiringKeyed(Keyed):
             self._changed_at.move_to_end(key)
             self._unsaved[key] = None
         return now
-
-
-def with_one_nan(key: Any) -> Any:
-    """NaN is one key, as it is for routing. It equals nothing, so a dict finds it only if it is one object."""
-    if not isinstance(key, tuple):
-        return key if key == key else nan
-    for part in key:
-        if part != part or isinstance(part, tuple):
-            return key if all(map(is_, key, parts := tuple(map(with_one_nan, key)))) else parts
-    return key

@@ -10,10 +10,11 @@ from waterspout.core import anchors as anchoring
 from waterspout.core.anchors import Anchor, Ticket
 from waterspout.core.keys import key_group
 from waterspout.core.watermarks import Trail
+from waterspout.model.canonical import canonical_key
 from waterspout.model.components import Bolt, Transactional
 from waterspout.model.errors import Failed, WaterspoutError
 from waterspout.model.groupings import Grouping
-from waterspout.model.state import ExpiringKeyed, Keyed, with_one_nan
+from waterspout.model.state import ExpiringKeyed, Keyed
 from waterspout.model.streams import DEFAULT_STREAM
 from waterspout.model.tuples import Meta, Tuple
 from waterspout.runtime import failures
@@ -189,7 +190,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
             )
         if isinstance(current, Tuple):
             own_key = self._key_getters.setdefault(type(current), edge.key_getter())(current)
-            if key in [with_one_nan(own_key)]:
+            if key in [canonical_key(own_key)]:
                 key_group(key)  # Refuses a key that could not follow a rescale.
                 return
             expected = f"this tuple's is {own_key!r:.100}"
@@ -197,7 +198,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
             if self._batch_keys[0] is not current:
                 from waterspout.core.key_columns import distinct_keys
 
-                self._batch_keys = current, set(map(with_one_nan, distinct_keys(current, edge.keys)))
+                self._batch_keys = current, set(map(canonical_key, distinct_keys(current, edge.keys)))
             if key in self._batch_keys[1]:
                 return
             expected = "this batch has no such key"

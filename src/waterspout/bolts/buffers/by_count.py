@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from waterspout import Tuple, with_one_nan
+from waterspout import Tuple, canonical_key
 from waterspout.bolts.buffers.store import Buffers, Entry, Result
 from waterspout.bolts.window_shapes import Sliding
 
@@ -19,7 +19,7 @@ class CountBuffers(Buffers):
 
     def add(self, key: Any, values: tuple[Any, ...], blank: Tuple) -> Result | None:
         """Returns the window that this tuple completes."""
-        key = with_one_nan(key)
+        key = canonical_key(key)
         count = self._counts[key] = self._counts.get(key, 0) + 1
         self._waiting[key].append((count - 1, values, blank))
         if count % self._shape.step:

@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from math import gcd
 from typing import Any
 
-from waterspout import with_one_nan
+from waterspout import canonical_key
 from waterspout.bolts.buffers.store import Buffers, Entry, Result, time_of
 from waterspout.bolts.window_shapes import Session, Sliding
 
@@ -22,7 +22,7 @@ class TimeBuffers(Buffers):
         """A heap of the numbers that can still get tuples."""
 
     def add(self, key: Any, entry: Entry) -> None:
-        self._waiting[entry[0] // self._pane_micros][key].append(entry)
+        self._waiting[entry[0] // self._pane_micros][key if type(key) is str else canonical_key(key)].append(entry)
 
     def close_until(self, horizon: int) -> Iterator[Result]:
         raise NotImplementedError
@@ -36,12 +36,11 @@ class TimeBuffers(Buffers):
 
     def _shelve(self) -> None:
         for pane, by_key in self._waiting.items():
-            waiting = [(with_one_nan(key), entries) for key, entries in by_key.items()]
             for number in self._numbers_of(pane):
                 if number not in self.shelves:
                     heappush(self._agenda, number)
                 extend = self.shelves[number].extend
-                for key, entries in waiting:
+                for key, entries in by_key.items():
                     extend(key, entries)
         self._waiting.clear()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-from waterspout import Tuple, key_group, with_one_nan
+from waterspout import Tuple, canonical_key, key_group
 
 Entry: TypeAlias = tuple[int, tuple[Any, ...], Tuple]
 """A time or position, the plain values, and a blank tuple of their class. That pickles far faster than a `Tuple`."""
@@ -75,13 +75,13 @@ class Buffers:
 
         closed, grown, counts = piece
         for key, number in closed:
-            self._take(with_one_nan(key), number)
+            self._take(canonical_key(key), number)
         for (key, number), entries, is_sent in grown:
-            if is_own(key := with_one_nan(key)):
+            if is_own(key := canonical_key(key)):
                 shelf = self.shelves[number]
                 shelf.buffers[key] += entries
                 (shelf.sent.add if is_sent else shelf.sent.discard)(key)
-        self._counts.update((with_one_nan(key), count) for key, count in counts.items() if is_own(key))
+        self._counts.update((canonical_key(key), count) for key, count in counts.items() if is_own(key))
         self._closed.clear()
 
     def _shelve(self) -> None:
