@@ -43,10 +43,12 @@ def totals_into(bolt, stream):
 
 
 @pytest.mark.parametrize("adder", ADDERS)
-def test_running_totals_are_refused(adder, tmp_path):
+def test_running_totals_are_refused_unless_that_is_waived(adder, tmp_path):
     bolt = ADDERS[adder](tmp_path / "db")
     with pytest.raises(TopologyError, match="so 'next' would count a key again at each update"):
         totals_into(bolt, "default").compile()
+    bolt.adds_up = False
+    assert "next" in totals_into(bolt, "default").compile()[0].components
 
 
 @pytest.mark.parametrize(

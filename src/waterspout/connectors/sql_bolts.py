@@ -5,6 +5,7 @@ here go to the driver's `connect`. `outage_seconds` is how long the database may
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from math import isfinite
 from operator import itemgetter
@@ -53,9 +54,12 @@ class SqlSink(Transactional, Bolt):
             raise TopologyError("With `add`, SqlSink needs a `key` of other fields: key='page', add='views'.")
         self._database = database(url, outage_seconds, options)
 
+    @cached_property
+    def adds_up(self) -> bool:  # type: ignore[override]
+        return bool(self.add)
+
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         common_fields(self, [*self.key, *self.add], inputs)
-        self.adds_up = bool(self.add)
 
     def local_paths(self) -> list[str]:
         return self._database.local_paths
