@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 from waterspout import Bolt, Input, TopologyError, Tuple, event_seconds
 from waterspout.bolts.key_fields import check_keyed
+from waterspout.bolts.pieces import check_definition
 from waterspout.bolts.window_shapes import MOST_SECONDS
 from waterspout.bolts.windowing import LATE, NO_TIME
 
@@ -23,6 +24,7 @@ _Layout: TypeAlias = tuple[int, Callable[[Any], Any], int | None, Callable[[Any]
 """For one class of tuples: its side, how to read the key, where the time stands, and how to read the kept values."""
 
 _LEFT, _RIGHT = 0, 1
+_SIDE_NAMES = "left", "right"
 _TIME, _VALUES, _IS_SETTLED = 0, 1, 2
 _time_of = itemgetter(_TIME)
 # Times are floats, and their rounding must not decide about one that lies exactly on a bound.
@@ -85,7 +87,7 @@ class Join(Bolt):
             self.event_time = {left.source: self._time_fields[_LEFT], right.source: self._time_fields[_RIGHT]}
 
     def rescale_state(self, states: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
-        return {"closed": max(state.get("closed", -inf) for state in states)}
+        return dict(max(states, key=lambda state: state.get("closed", -inf)))
 
     def prepare(self) -> None:
         self._reach = self._within + _ROUNDING_SECONDS
@@ -96,6 +98,8 @@ class Join(Bolt):
         self._agenda: list[float] = []
         """A heap of the times in `_keys_due`."""
         self._keys_due: dict[float, list[Any]] = {}
+        self._take_up(_LEFT)
+        self._take_up(_RIGHT)
         for key, sides in self.keyed.items():
             for entry in chain(*sides):
                 self._plan_expiry(key, entry)
@@ -137,6 +141,29 @@ class Join(Bolt):
         for lefts, _ in self.keyed.values() if self._keeps_unmatched else ():
             for entry in lefts:
                 self._settle(entry)
+
+    def _take_up(self, side: int) -> None:
+        """Entries hold bare values, so `state` says what they are. Those of an earlier run get today's fields."""
+        edge, other, name = self.context.inputs[side], self.context.inputs[1 - side], _SIDE_NAMES[side]
+        fields = edge.fields if side == _LEFT else _picker(self._right_positions)(edge.fields)
+        clock = f"the time in {self._time_fields[side]!r}" if self._time_fields else "arrival time"
+        today = (edge.source, edge.stream), fields, clock
+        old_source, old_fields, old_clock = self.state.get(name, today)
+        self.state[name] = today
+        if not (entries := [entry for sides in self.keyed.values() for entry in sides[side]]):
+            return
+        if old_source == (other.source, other.stream):
+            check_definition(f"{name} tuples from {_spelled(other)}", f"{name} tuples from {_spelled(edge)}")
+        check_definition(f"{name} tuples by {old_clock}", f"{name} tuples by {clock}")
+        if not set(fields) <= set(old_fields):
+            check_definition(f"{name} tuples with the fields {old_fields}", f"the fields {fields}")
+        # Older checkpoints have no names.
+        if (width := len(entries[0][_VALUES])) != len(old_fields):
+            check_definition(f"{name} tuples of {width} values", f"the fields {fields}")
+        if fields != old_fields:
+            pick = _picker([old_fields.index(field) for field in fields])
+            for entry in entries:
+                entry[_VALUES] = pick(entry[_VALUES])
 
     def _match(self, entry: _Entry, side: int, others: list[_Entry]) -> None:
         first = bisect_left(others, entry[_TIME] - self._reach, key=_time_of)
@@ -183,7 +210,7 @@ class Join(Bolt):
     def _reject_late(self, tup: Tuple, side: int) -> None:
         self.context.count("late")
         if self.context.subscribers_of(LATE):
-            self.emit("left" if side == _LEFT else "right", tup._asdict(), stream=LATE)
+            self.emit(_SIDE_NAMES[side], tup._asdict(), stream=LATE)
         else:
             self.dead_letter(tup, f"late for the join, by more than its lag of {self._lag:g} s")
 
@@ -209,6 +236,10 @@ def _picker(positions: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, 
     if len(positions) > 1:
         return itemgetter(*positions)
     return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+def _spelled(edge: Input) -> str:
+    return f"{edge.source!r} (stream {edge.stream!r})"
 
 
 def _differ_in_kind(one: Any, other: Any) -> bool:

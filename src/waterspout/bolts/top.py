@@ -7,6 +7,7 @@ from typing import Any
 
 from waterspout import Bolt, Grouping, Input, TopologyError, Tuple, canonical_key, suggest
 from waterspout.bolts.key_fields import key_getters
+from waterspout.bolts.pieces import check_definition
 
 Ranking = list[tuple[Any, float]]
 
@@ -39,7 +40,14 @@ class RollingTopN(Bolt):
                 hint = suggest(str(self._weight), source.fields)
                 raise TopologyError(f"The weight {self._weight!r} is no field of {source.source!r}. {hint}")
 
+    def rescale_state(self, states: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
+        return dict(states[0])
+
     def prepare(self) -> None:
+        measure = "counts" if self._weight is None else f"sums of {self._weight!r}"
+        if self.keyed:
+            check_definition(self.state.get("measure", measure), measure)
+        self.state["measure"] = measure
         # `keyed` holds each key's count per slot, by the slot's end time. The rest follows from that.
         self._totals: dict[Any, float] = {}
         self._keys_by_slot: dict[float, list[Any]] = defaultdict(list)

@@ -12,7 +12,7 @@ from waterspout.core.keys import key_group
 from waterspout.core.watermarks import Trail
 from waterspout.model.canonical import canonical_key
 from waterspout.model.components import Bolt, Transactional
-from waterspout.model.errors import Failed, WaterspoutError
+from waterspout.model.errors import Failed, StateError, WaterspoutError
 from waterspout.model.groupings import Grouping
 from waterspout.model.state import ExpiringKeyed, Keyed
 from waterspout.model.streams import DEFAULT_STREAM
@@ -43,6 +43,7 @@ class BoltTask(Task[Bolt, BoltOutbox]):
             vars(self.component)["emit"] = self.emit
         self._held: dict[int, Any] = {}
         """Un-acked inputs that no spout would replay."""
+        self._input_fields = {(edge.source, edge.stream): edge.fields for edge in self.plan.inputs}
         self._key_edges = {
             (edge.source, edge.stream): edge for edge in self.plan.inputs if edge.grouping is Grouping.FIELDS
         }
@@ -148,23 +149,36 @@ class BoltTask(Task[Bolt, BoltOutbox]):
         return self.keeper is not None and (self.touches_state or self.keeper.has_stores)
 
     def _in_flight(self) -> dict[str, Any]:
-        held = self._held.values()
-        return {"held": [(tuple(one.meta), tuple(one) if isinstance(one, Tuple) else one) for one in held]}
+        held = [(tuple(one.meta), tuple(one) if isinstance(one, Tuple) else one) for one in self._held.values()]
+        return {"held": held, "held_fields": self._input_fields if held else {}}
 
     def _take_up(self, inheritance: Inheritance) -> None:
         if self.keeper and _KEYED in self.keeper.stored_names:
             vars(self.component)["keyed"] = self.open_keyed()
-        inputs = {(edge.source, edge.stream) for edge in self.plan.inputs}
         for index, part in inheritance.parts.items():
             for meta, data in ((Meta(*meta), data) for meta, data in part.get("held", ())):
-                if meta[:2] not in inputs:
-                    raise WaterspoutError(f"It held tuples from {meta.component!r}, which it no longer subscribes to.")
+                data = self._with_current_fields(meta, data, part.get("held_fields", {}).get(meta[:2]))
                 if inheritance.rescaled and meta[:2] in self._key_edges:
                     data = self._own_part(meta, data)
                 elif index % self.context.task_count != self.context.task_index:
                     continue
                 if len(data):
                     self.restored_inputs.append((meta, data))
+
+    def _with_current_fields(self, meta: Meta, data: Any, stored: tuple[str, ...] | None) -> Any:
+        """A held row or frame, whose sender may have changed its fields since. Older checkpoints have no `stored`."""
+        if (fields := self._input_fields.get(meta[:2])) is None:
+            raise WaterspoutError(f"It held tuples from {meta.component!r}, which it no longer subscribes to.")
+        is_row = isinstance(data, tuple)
+        stored = stored if is_row else tuple(data.columns)
+        if stored == fields or (stored is None and len(data) == len(fields)):
+            return data
+        if stored is None or not set(fields) <= set(stored):
+            raise StateError(
+                f"It held tuples from {meta.component!r} with the fields {stored or f'of {data!r:.100}'}, but that "
+                f"now emits {fields}. Put the old fields back, or start from nothing with `waterspout forget NAME`."
+            )
+        return tuple(data[stored.index(name)] for name in fields) if is_row else data[list(fields)]
 
     def _own_part(self, meta: Meta, data: Any) -> Any:
         edge, groups = self._key_edges[meta[:2]], self.context.key_groups

@@ -136,7 +136,17 @@ class Keeper:
 
     def _pieces(self, task: TaskRecord, name: str) -> Iterator[Any]:
         for file in task.chains.get(name, ()):
-            yield from pickling.load_each(read_sealed(self._storage, file.name))
+            data = read_sealed(self._storage, file.name)
+            try:
+                yield from pickling.load_each(data)
+            except (StateError, MemoryError):
+                raise
+            except Exception as error:
+                raise StateError(
+                    f"The checkpoint holds an object of {self._component!r} that no longer fits its class "
+                    f"({type(error).__name__}: {error}). Put the old class back, or start from nothing with "
+                    "`waterspout forget NAME`."
+                ) from None
 
 
 def _next_piece(kept: _Kept) -> _Piece | None:
