@@ -1,9 +1,11 @@
 import csv
+import io
 import json
 import os
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -12,6 +14,7 @@ from waterspout import RunError, Topology, TopologyError
 from waterspout.connectors import FileSink
 from waterspout.connectors.files import parts
 from waterspout.testing import ListSpout, TopologyHarness
+from waterspout.traffic.results.csv_export import write_csv
 
 READERS = {"jsonl": pl.read_ndjson, "csv": pl.read_csv, "parquet": pl.read_parquet}
 
@@ -105,7 +108,71 @@ def test_parquet_keeps_a_type_through_nulls_and_widens_numbers():
     assert pl.read_parquet("out/*.parquet").rows() == [(1, None), (2.5, "a"), (3, None)]
 
 
-FORMULAS = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "\t=1", "\r=1", " =1", "-5\n=1"]
+NOON = datetime(2024, 1, 1, 12)
+
+
+def write_apart(values, kind=None, sink=None):
+    with harness_for(sink or FileSink("out", "parquet"), {"v": kind}) as harness:
+        for value in values:
+            harness.feed("in", [(value,)])
+        harness.finish()
+    return [value for path in files() for value in pl.read_parquet(path)["v"].to_list()]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [-1, 2**63],
+        [True, 2],
+        [[], [None], None, [1], [2.5]],
+        [{"a": 1, "b": None}, None, {"b": "x", "a": 2.5}],
+        [[{"a": 1, "b": [None]}, None], [], [{"b": ["x"], "a": 2.5}, None]],
+        [NOON.replace(tzinfo=UTC), NOON.replace(tzinfo=ZoneInfo("Europe/Paris"))],
+    ],
+)
+def test_parquet_keeps_the_values_of_batches_that_differ_in_type(values):
+    assert write_apart(values) == values
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [2**53 + 1, 0.5],
+        [0.5, 2**53 + 1],
+        [[{"a": 2**53 + 1}], [{"a": 0.5}]],
+        [1, "a"],
+        [5, NOON.date()],
+        [NOON.date(), NOON],
+        [NOON, NOON.replace(tzinfo=UTC)],
+        [{"a": 1}, {"b": 2}],
+        [{}],
+        [[{"a": {}}]],
+    ],
+)
+def test_parquet_names_the_field_whose_values_it_cannot_keep(values):
+    with pytest.raises(RunError, match="Field 'v' h") as raised:
+        write_apart(values)
+    assert "Traceback" not in str(raised.value)
+
+
+def test_parquet_writes_objects_as_json():
+    assert write_apart([{}, None, "1", 1], object) == ["{}", None, '"1"', "1"]
+
+
+def test_a_skipped_batch_leaves_no_file():
+    sink = FileSink("out", "parquet")
+    sink.on_error = "skip"
+    assert write_apart([{}], sink=sink) == []
+    assert os.listdir("out") == []
+
+
+def test_json_lines_have_iso_times_at_any_depth():
+    frame = pl.DataFrame({"time": [NOON, None], "^in.*$": [[{"n": 1, "at": NOON}, None], None]})
+    text = NOON.isoformat()
+    assert write(frame) == [{"time": text, "^in.*$": [{"n": 1, "at": text}, None]}, {"time": None, "^in.*$": None}]
+
+
+FORMULAS = ["\uff1d1", "=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "\t=1", "\r=1", " =1", "-5\n=1"]
 HARMLESS = ["-5", "+1.5e3", "-.5", "a=b", "plain", "'quoted"]
 
 
@@ -114,6 +181,12 @@ def test_csv_text_stays_text_and_numbers_stay_numbers(kind):
     frame = pl.DataFrame({"=text": pl.Series([*FORMULAS, *HARMLESS, None], dtype=kind), "int": -7, "float": -0.5})
     texts = ["'" + text for text in FORMULAS] + HARMLESS + [""]
     assert write(frame, "csv") == [["'=text", "int", "float"]] + [[text, "-7", "-0.5"] for text in texts]
+
+
+def test_the_traffic_export_escapes_by_the_same_rule():
+    texts = [text for text in FORMULAS + HARMLESS if text.isprintable()]
+    write_csv({"pages": [{"path": text} for text in texts]}, "pages", file := io.StringIO())
+    assert list(csv.reader(file.getvalue().splitlines())) == write(pl.DataFrame({"path": texts}), "csv")
 
 
 def test_escaping_can_be_turned_off():

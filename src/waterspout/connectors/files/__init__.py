@@ -11,5 +11,5 @@ Each layer of the source uses those below it:
     reading, pipe, lines           one pass through one file, cut into lines and dealt out to tasks
     content, text                  its bytes, unpacked and decoded
 
-The sink is `sink` and `parts`.
+The sink is `sink`, `parts` and `parquet_types`.
 """

@@ -111,8 +111,11 @@ class FileSink(Transactional, BatchBolt):
         if self.context.run_name is not None:
             os.fsync(file.fileno())
         file.close()
-        self._ended.append(file.name)
         self._file = None
+        if os.path.getsize(file.name):
+            self._ended.append(file.name)
+        else:  # Its only batches were refused, under on_error = "skip".
+            os.unlink(file.name)
 
     def _sync_folder(self, folder: Path) -> None:
         if self.context.run_name is not None:

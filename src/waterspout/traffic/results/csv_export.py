@@ -3,6 +3,7 @@
 import csv
 from typing import Any, TextIO
 
+from waterspout.connectors.files.parts import is_formula
 from waterspout.control import harmless
 from waterspout.traffic.results import Row
 
@@ -13,7 +14,6 @@ PANELS = (
 
 _NAMING = ("month", "site", "path", "name", "depth", "visitor", "status")
 _COLUMNS = ("panel", "date", "hour", "name", "pv", "uv", "max_depth", "visits", "bounces", "visit_seconds", "hits")
-_FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def write_csv(report: Row, panel: str | None, file: TextIO) -> None:
@@ -38,4 +38,4 @@ def _inert(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = harmless(value).replace("\t", r"\t").replace("\n", r"\n")
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_SIGNS) else text
+    return f"'{text}" if is_formula(text) else text
