@@ -177,3 +177,16 @@ def test_a_failure_to_load_shows_no_password(tmp_path):
     (app := tmp_path / "app.py").write_text("import sys\nraise ValueError(sys.argv[1:])")
     with pytest.raises(WaterspoutError, match=r"\['--password', '\*\*\*'\]"), loaded(app, ["--password", "sesame"]):
         pass
+
+
+def test_a_failure_is_reported_even_if_its_tuple_cannot_be_shown():
+    class Fail(Bolt):
+        def execute(self, tup):
+            type(tup)._fields = ()
+            raise ValueError("the cause")
+
+    topology = Topology("unshowable")
+    topology.spout("values", ListSpout([1], ["only_here"]))
+    topology.bolt("fail", Fail()).shuffle("values")
+    with pytest.raises(RunError, match=r"(?s)'fail' failed:.*the cause"):
+        topology.run()

@@ -79,6 +79,8 @@ class Windowing(Bolt):
     def tick(self) -> None:
         if self._goes_by_clock:
             self._advance(self._now_micros())
+            # Its time never stands still, so it is never idle.
+            self._promise()
 
     def on_watermark(self, time: float) -> None:
         if self.window.time is not None:

@@ -36,10 +36,10 @@ class Parcel(Struct):
     """A list of `Batch`, or its pickle while rows from another worker wait their turn."""
     rows: int
     size_bytes: int
-    promise: float | None = None
-    """A new watermark of the task."""
-    times: dict[Trail, float] | None = None
-    """Without promises, the newest event time on each trail that has had tuples since the last parcel."""
+    times: dict[Trail, float] = {}
+    """The newest event time on each trail that has had tuples since the last parcel."""
+    promises: dict[Trail, float] = {}
+    """Watermarks, each by the trail from the task that promised it."""
     received_at: float = 0.0
 
     @property
@@ -79,6 +79,14 @@ class Tally(Struct):
     extended: "list[array[int]]" = []
     needs_checkpoint: bool = False
     """The acks stand for changes that are safe only once a checkpoint covers them."""
+
+
+class Stalled(Struct):
+    """These tasks have had work for this long, or been paused, without getting on. It overtakes queued parcels."""
+
+    tasks: range
+    seconds: float
+    received_at: float = 0.0
 
 
 class Wake(Struct):
@@ -123,7 +131,7 @@ class Close(Struct):
 
 
 Command: TypeAlias = Begin | Activate | Checkpoint | Abandon | Commit | Halt | Finish | Close
-Message: TypeAlias = Parcel | Barrier | End | Credit | Tally | Wake | Command
+Message: TypeAlias = Parcel | Barrier | End | Credit | Tally | Stalled | Wake | Command
 
 # From an executor to the coordinator.
 

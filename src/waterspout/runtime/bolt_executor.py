@@ -1,7 +1,7 @@
 """Runs bolt tasks: feeds them their parcels in slices of a few milliseconds, between ticks, commits and barriers."""
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cache, partial, reduce
 from inspect import iscoroutinefunction
 from itertools import chain, groupby
 from math import inf
@@ -19,7 +19,7 @@ from waterspout.runtime import pickling
 from waterspout.runtime.bolt_task import BoltTask
 from waterspout.runtime.executor import Executor
 from waterspout.runtime.stats import ExecutorStats
-from waterspout.runtime.trails import trails_from
+from waterspout.runtime.trails import trails_from, upstream_of
 
 _SLICE_SECONDS = 0.005
 _MOST_JOINED_ROWS = 65_536
@@ -38,7 +38,10 @@ class BoltExecutor(Executor[BoltTask]):
         commits = any(isinstance(one, Transactional) for one in self.program.components.values())
         self._inbox = Inbox(senders, aligns=commits or self.origin.storage is not None)
         self._pace = Pace(self.id, senders, self._takes_frames)
-        self._watermarks = Watermarks({}, 0, 0)
+        upstream = cache(partial(upstream_of, self.placement))
+        self._upstream_of = lambda task: upstream(self.placement.seat_of[task].component)
+        self._watermarks = Watermarks({}, self._upstream_of, 0, 0)
+        self._keeps_trails = self.plan.name in self.trail_keepers
         self._types = {(edge.source, edge.stream): edge.types for edge in self.plan.inputs}
         self._builders: dict[tuple[str, ...], Callable[[Any], Any]] = {}
         if iscoroutinefunction(getattr(self.program.components[self.plan.name], "execute", None)):
@@ -57,13 +60,15 @@ class BoltExecutor(Executor[BoltTask]):
         return 0 if self._takes_frames else sum(task.stats.executed for task in self.tasks.values())
 
     def post(self, message: m.Message | None) -> None:
-        if isinstance(message, m.Parcel):
+        if isinstance(message, m.Parcel | m.Stalled):
             message.received_at = self.host.clock()
+        if isinstance(message, m.Parcel):
             self._queued_rows += message.rows
             self._queued_bytes += message.size_bytes
         super().post(message)
 
     def watch(self) -> None:
+        super().watch()
         # One slow tuple mustn't keep the acks of those before it until they time out.
         for task in list(self.tasks.values()):
             if task.outbox.acked or task.outbox.failed:
@@ -74,11 +79,17 @@ class BoltExecutor(Executor[BoltTask]):
         stats.queue_fill = self._pace.fill(self._queued_rows, self._queued_bytes)
         return stats
 
+    def _hold_up(self) -> tuple[bool, int]:
+        has_work = self._queued_rows > 0 or self.hook == "on_watermark"
+        return has_work, sum(task.stats.executed for task in self.tasks.values())
+
     def _receive(self, message: m.Message) -> None:
         if isinstance(message, m.Parcel):
             self._inbox.put(self.placement.seat_of[message.source_task].executor, message)
         elif isinstance(message, m.Barrier | m.End):
             self._inbox.put(message.sender, message)
+        elif isinstance(message, m.Stalled):
+            self._watermarks.excuse(message.tasks, message.received_at - message.seconds, message.received_at)
         elif isinstance(message, m.Wake):
             self._woken.add(message.task)
         else:
@@ -97,11 +108,9 @@ class BoltExecutor(Executor[BoltTask]):
         if bolt.tick_seconds is None and not bolt.tick.__module__.startswith("waterspout."):
             first.log.warning("`tick` never runs, since %s sets no tick_seconds.", self.plan.class_name)
         timed = [edge for edge in self.plan.inputs if bolt.event_time is None or time_field(bolt, edge)]
-        # Any other bolt hears only promises, and each speaks for a whole task.
-        keepers = set() if bolt.event_time is None else self.trail_keepers
         senders = {task for edge in timed for task in self.placement.tasks_of[edge.source]}
-        trails = {task: trails_from(self.placement, keepers, task) for task in senders}
-        self._watermarks = Watermarks(trails, bolt.idle_seconds, now)
+        trails = {task: trails_from(self.placement, self.trail_keepers, task) for task in senders}
+        self._watermarks = Watermarks(trails, self._upstream_of, bolt.idle_seconds, now)
         self._slices = self._execute_restored(now)
 
     def _advance(self) -> float:
@@ -173,17 +182,28 @@ class BoltExecutor(Executor[BoltTask]):
                 self._tick_at[task.id] = due_at + period if due_at > now - period else now + period
 
     def _advance_watermark(self) -> None:
-        seat_of, has_queued = self.placement.seat_of, self._inbox.has_queued
-        if (
-            time := self._watermarks.advance(self.host.clock(), lambda task: has_queued(seat_of[task].executor))
-        ) is None:
+        if (time := self._watermarks.advance(self.host.clock(), self._may_have_queued)) is None:
             return
         self._await_calls(None)
         for task in self.tasks.values():
-            if task.component.event_time is None:
+            if task.component.event_time is None and not self._keeps_trails:
                 task.emit_watermark(time)
             if time >= FIRST_SECOND and type(task.component).on_watermark is not Bolt.on_watermark:
                 self._call(task, "on_watermark", task.component.on_watermark, time)
+
+    def _may_have_queued(self, sender_task: int) -> bool:
+        return self.has_mail or self._inbox.has_queued(self.placement.seat_of[sender_task].executor)
+
+    def _hear_times(self, parcel: m.Parcel) -> None:
+        self._watermarks.hear(parcel.source_task, parcel.times, parcel.promises, self.host.clock())
+        if relays := self._keeps_trails and parcel.promises:
+            self._await_calls(None)
+        for task in self.tasks.values() if parcel.times or parcel.promises else ():
+            with task.outbox.lock:
+                # A task whose input is alive is not idle, however long its promise stands still.
+                task.dispatcher.event_times.repeat_promise()
+                if relays:
+                    task.dispatcher.event_times.relay(parcel.promises)
 
     def _execute(self, work: Work) -> Iterator[None]:
         """Yields between slices."""
@@ -197,9 +217,8 @@ class BoltExecutor(Executor[BoltTask]):
             for (meta, *_), alike in groupby(batches, key=_likeness):
                 feed = self._feed_frame if self._takes_frames else self._feed_rows
                 yield from feed(self.tasks[task_id], meta, [batch for _, batch in alike], received_at)
-        now = self.host.clock()
         for parcel in work.parcels:
-            self._watermarks.hear(parcel.source_task, parcel.promise, parcel.times, now)
+            self._hear_times(parcel)
         self._advance_watermark()
         rows, size_bytes = sum(part.rows for part in work.parcels), sum(part.size_bytes for part in work.parcels)
         self._queued_rows -= rows

@@ -46,7 +46,15 @@ class Route:
 
 
 class Dispatcher:
-    def __init__(self, placement: Placement, program: Program, keepers: set[str], task: int, stats: TaskStats) -> None:
+    def __init__(
+        self,
+        placement: Placement,
+        program: Program,
+        keepers: set[str],
+        task: int,
+        stats: TaskStats,
+        clock: Callable[[], float],
+    ) -> None:
         source = placement.plan.components[placement.seat_of[task].component]
         self.bytes_per_row = 1
         self.routes: dict[str, list[Route]] = {stream: [] for stream in source.streams}
@@ -54,7 +62,7 @@ class Dispatcher:
         self._builders: dict[str, Callable[[Any], Any]] = {}
         self.task = task
         self._stats = stats
-        self.event_times = EventTimes(task, placement.receivers(source.name), keeps_trails=source.name in keepers)
+        self.event_times = EventTimes(task, placement.receivers(source.name), source.name in keepers, clock)
         for bolt, edge in placement.plan.subscribers(source.name):
             self.routes[edge.stream].append(self._route(program, bolt.name, edge, bolt.name in keepers))
         subscribers = Counter(route.bolt for routes in self.routes.values() for route in routes if route.needs_order)
@@ -84,7 +92,7 @@ class Dispatcher:
                     parcel.rows += rows
                     parcel.size_bytes += rows * self.bytes_per_row if type(batch.data) is list else _size(batch.data)
                     if route.keeps_trails:
-                        batch.trail = (*run.trail, self.task)
+                        batch.trail = self.event_times.trail_after(run.trail)
                     parcel.batches.append(batch)
                     stats.transferred += rows
                     stats.edges[run.stream, route.bolt] = stats.edges.get((run.stream, route.bolt), 0) + rows

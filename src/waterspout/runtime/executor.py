@@ -16,9 +16,11 @@ from waterspout.core.placement import Placement, Seat
 from waterspout.model.components import Transactional
 from waterspout.model.errors import WaterspoutError
 from waterspout.model.plan import Program
+from waterspout.model.reach import reads_event_time
 from waterspout.runtime import failures
 from waterspout.runtime.gate import Gate
 from waterspout.runtime.host import Host, Origin
+from waterspout.runtime.stalls import StallWatch
 from waterspout.runtime.stats import ExecutorStats
 from waterspout.runtime.task import Task
 from waterspout.runtime.trails import trail_keepers
@@ -53,6 +55,9 @@ class Executor(Generic[T]):
             windows[receiver.executor] = Window.initial(len(placement.senders(receiver.component)), takes_frames)
         self.gate = Gate(host, windows)
         self._receivers = list(windows)
+        timed = [name for name in placement.plan.downstream(seat.component) if reads_event_time(program, name)]
+        listeners = [other for other in placement.seats if other.component in timed]
+        self._stalls = StallWatch(host, seat, listeners) if listeners else None
         self._mailbox: SimpleQueue[m.Message | None] = SimpleQueue()
         self._early_mail: list[m.Message | None] = []
         self._begun = False
@@ -98,7 +103,11 @@ class Executor(Generic[T]):
         except failures.Unwind:
             self.is_over = True
         except BaseException as error:
-            self._crash(error)
+            try:
+                self._crash(error)
+            except Exception as second:
+                # Describing a tuple runs users' code too, and an unreported crash would hang the run.
+                self.host.crash(m.Crashed(f"{self.plan.name!r} failed:\n{failures.explain(second)}"), error)
         return inf
 
     def run(self) -> None:
@@ -125,6 +134,8 @@ class Executor(Generic[T]):
 
     def watch(self) -> None:
         """Runs ten times a second on another thread, to do what can't wait for a long hook."""
+        if self._stalls and self._begun and not self.is_over:
+            self._stalls.review(*self._hold_up())
 
     def statistics(self) -> ExecutorStats:
         stats = ExecutorStats(self.id, [task.stats.take() for task in list(self.tasks.values())], self.busy_seconds)
@@ -143,6 +154,10 @@ class Executor(Generic[T]):
         return result
 
     def _advance(self) -> float:
+        raise NotImplementedError
+
+    def _hold_up(self) -> tuple[bool, int]:
+        """Whether tuples are waiting for it, and a number that changes whenever it gets on with them."""
         raise NotImplementedError
 
     def _prepare(self) -> None:

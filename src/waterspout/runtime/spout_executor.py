@@ -56,6 +56,7 @@ class SpoutExecutor(Executor[SpoutTask]):
             task.interrupted = True
 
     def watch(self) -> None:
+        super().watch()
         with self._burst_lock:
             if self._in_burst and self.task and not self.is_over:
                 self.task.interrupted = True
@@ -63,6 +64,10 @@ class SpoutExecutor(Executor[SpoutTask]):
                     self._act_in_mid_hook(self.host.clock())
                 except Exception as error:
                     self.task.crash(error, "at a checkpoint")
+
+    def _hold_up(self) -> tuple[bool, int]:
+        has_no_room = any(task.room() <= 0 for task in self.tasks.values())
+        return not self._active or self.gate.is_blocked or has_no_room, self.row_calls
 
     def _note(self, message: m.Message, now: float) -> None:
         if isinstance(message, m.Checkpoint):

@@ -55,7 +55,9 @@ class Task(Generic[C, O]):
         self._has_restored_state = False
         self._starts_with_state = bool(vars(self.component).get("_kept_state"))
         self.streams = declared_streams(self.plan.name, self.component.outputs)
-        self.dispatcher = Dispatcher(executor.placement, executor.program, executor.trail_keepers, task, self.stats)
+        self.dispatcher = Dispatcher(
+            executor.placement, executor.program, executor.trail_keepers, task, self.stats, self.host.clock
+        )
         self.outbox = self.outbox_type(
             self.host, executor.placement, executor.id, executor.gate, self.dispatcher, self._crash_in_transit
         )

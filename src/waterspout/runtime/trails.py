@@ -5,7 +5,7 @@ nothing of the slower ones. But order holds along each trail of tasks, and so ti
 """
 
 from waterspout.core.placement import Placement
-from waterspout.core.watermarks import Trail
+from waterspout.core.watermarks import Trail, Upstream
 from waterspout.model.plan import Plan, Program
 from waterspout.model.reach import feeds_event_time, reads_event_time
 
@@ -35,3 +35,10 @@ def trails_from(placement: Placement, keepers: set[str], task: int) -> set[Trail
         if task in placement.tasks_reached(sender, name, edge.grouping)
     }
     return {(*trail, task) for sender in senders for trail in trails_from(placement, keepers, sender)}
+
+
+def upstream_of(placement: Placement, name: str) -> Upstream:
+    plan = placement.plan
+    before = [other for other in plan.components if name in plan.downstream(other)]
+    spouts = (other for other in (*before, name) if plan.components[other].kind == "spout")
+    return Upstream(frozenset(task for other in before for task in placement.tasks_of[other]), frozenset(spouts))
