@@ -92,6 +92,7 @@ class Sizes(WindowBolt):
         (Tumbling(seconds=60, time="time"), [3], None),
         (Tumbling(seconds=60, time="time"), [3, 500], None),
         (Sliding(seconds=60, every=30, time="time"), [31], None),
+        (Sliding(seconds=60, every=30, time="time"), [61], 6),
         (Session(10, time="time"), [13], 3),
         (Session(10, time="time"), [12], None),
         (Tumbling(count=2), [3], 3),
@@ -120,3 +121,26 @@ def test_a_rerun_stops_before_a_window_that_has_grown_is_added_again(form, windo
         harness.crash()
         harness.finish()
         assert harness.emitted("sum", "final")[-1] == (total,)
+
+
+@pytest.mark.parametrize(
+    "form", [Sizes, lambda window: WindowAggregate(window, views=Count())], ids=["rows", "columns"]
+)
+@pytest.mark.parametrize("window", [Tumbling(seconds=60, time="time"), Session(10, time="time"), Tumbling(count=3)])
+def test_a_rerun_may_add_the_same_window_of_another_key_on_any_number_of_tasks(form, window, tmp_path):
+    (lines := tmp_path / "lines").write_text("a\n")
+    topology = Topology("reruns")
+    topology.spout("lines", FileSpout(lines))
+    topology.bolt("views", Map(lambda tup: (tup.line, 1), ["page", "time"])).shuffle("lines")
+    topology.bolt("windows", form(window)).fields("views", "page")
+    topology.bolt("sum", Aggregate(views=Sum("views"))).global_("windows")
+    harness = TopologyHarness(topology)
+    harness.finish()
+    lines.write_text("a\nb\nb\n")
+    harness.crash(tasks={"windows": 3})
+    harness.finish()
+    assert harness.emitted("sum", "final")[-1] == (3,)
+    lines.write_text("a\nb\nb\na\n")
+    with pytest.raises(RunError, match="would count them again"):
+        harness.crash(tasks={"windows": 2})
+        harness.finish()

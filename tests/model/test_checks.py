@@ -113,11 +113,22 @@ def test_a_method_named_like_another_kinds_hook_is_allowed_if_it_is_called_or_bo
     class Connected(Client, Echo):
         pass
 
+    class Lifecycle:
+        def cleanup(self):
+            self.close()
+
+    class Mixed(Lifecycle, Closing):
+        pass
+
+    class Dispatching(Closing):
+        def execute(self, tup):
+            getattr(self, tup.word)()
+
     topology = Topology("helpers")
     topology.spout("words", Words())
-    topology.bolt("finishing", Finishing()).shuffle("words")
-    topology.bolt("connected", Connected()).shuffle("words")
-    assert len(topology.compile()[0].components) == 3
+    for kind in Finishing, Connected, Mixed, Dispatching:
+        topology.bolt(kind.__name__, kind()).shuffle("words")
+    assert len(topology.compile()[0].components) == 5
 
 
 def test_a_call_before_the_run_says_when_it_is_possible():

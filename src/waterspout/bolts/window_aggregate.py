@@ -102,10 +102,13 @@ class WindowAggregate(Windowing, BatchBolt):
     def _send(self, frames: Iterable[DataFrame]) -> None:
         import polars as pl
 
+        from waterspout import key_hashes
+
         for frame in frames:
             bounds = [frame.get_column(name) for name in _BOUNDS]
-            if self._adders and frame.height:
-                self._check_first_report(bounds[0].to_numpy().min().item(), bounds[1].to_numpy().max().item())
+            if self._checks_reports:
+                keys = key_hashes(frame, self._keys).tolist() if self._keys else [0] * len(frame)
+                self._check_first_reports(zip(keys, *bounds, strict=True))
             if (time_type := self._progress.time_type) is not None:
                 bounds = [column.cast(time_type) for column in bounds]
             elif not self.window.by_count:

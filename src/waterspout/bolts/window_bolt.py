@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from inspect import iscoroutinefunction, isgeneratorfunction
 from typing import Any, TypeAlias
 
-from waterspout import Input, TopologyError, Tuple, declared_streams, event_seconds
+from waterspout import Input, TopologyError, Tuple, declared_streams, event_seconds, key_hash
 from waterspout.bolts.buffers.by_count import CountBuffers
 from waterspout.bolts.buffers.by_time import SessionBuffers, SlidingBuffers, TimeBuffers
 from waterspout.bolts.buffers.store import Result, time_of
@@ -86,8 +86,8 @@ class WindowBolt(Windowing):
 
     def _hand_over(self, results: Iterable[Result]) -> None:
         for start_micros, end_micros, by_key in results:
-            if self._adders and by_key:
-                self._check_first_report(start_micros, end_micros)
+            if self._checks_reports:
+                self._check_first_reports((key_hash(key), start_micros, end_micros) for key in by_key)
             start, end = self._as_time(start_micros), self._as_time(end_micros)
             for key, entries in by_key.items():
                 in_order = sorted(entries, key=time_of) if len(entries) > 1 else entries

@@ -1,7 +1,7 @@
 """What the row form and the columnar form of windows share: their wiring, their clock and their late tuples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from waterspout import Bolt, Input, TopologyError, WaterspoutError, declared_streams
@@ -24,13 +24,13 @@ class Progress:
     horizon: int = _BEFORE_ALL_TIME
     time_type: Any = None
     """How to write a window's start and end like the tuples' times, or None for seconds."""
-    reported_until: int = _BEFORE_ALL_TIME
-    """The latest end of a window that was still open when an end of input had it emitted to a bolt that adds up."""
+    reported: dict[int, int] = field(default_factory=dict)
+    """By a key's hash, the end of its last window that was still open when a bolt that adds up got it."""
     _saved: Any = None
 
     def snapshot(self, full: bool) -> Any:
         piece = {"version": _VERSION, "shape": self.shape, "horizon": self.horizon, "time_type": self.time_type}
-        piece["reported_until"] = self.reported_until
+        piece["reported"] = self.reported
         is_new, self._saved = piece != self._saved, piece
         return piece if full or is_new else None
 
@@ -40,17 +40,15 @@ class Progress:
         self.horizon = max(self.horizon, piece["horizon"])
         if piece["time_type"] is not None:
             self.time_type = piece["time_type"]
-        self.note_report(piece.get("reported_until", _BEFORE_ALL_TIME))
-
-    def note_report(self, end: int) -> None:
-        self.reported_until = max(self.reported_until, end)
+        for key, end in piece.get("reported", {}).items():
+            self.reported[key] = max(end, self.reported.get(key, end))
 
 
 class Windowing(Bolt):
     """Moves the horizon on, by the clock or by the watermark. A subclass closes the windows that it passes."""
 
     window: Shape
-    transient: Sequence[str] = ("_latest_end",)
+    transient: Sequence[str] = ("_open_ends",)
 
     def bind_inputs(self, inputs: Sequence[Input]) -> None:
         name = type(self).__name__
@@ -71,8 +69,9 @@ class Windowing(Bolt):
             self.context.keep("window progress", self._progress)
         self._has_late_subscribers = bool(self.context.subscribers_of(LATE))
         streams = declared_streams(self.context.component, self.outputs).keys() - {LATE}
-        self._adders = sorted(adder for stream in streams for adder in self.context.adders_of(stream))
-        self._latest_end = _BEFORE_ALL_TIME
+        adders = sorted(adder for stream in streams for adder in self.context.adders_of(stream))
+        self._adders = [] if self.context.run_name is None else adders
+        self._open_ends: dict[int, int] | None = None
         if not self.window.by_count:
             self._promise()
 
@@ -87,9 +86,12 @@ class Windowing(Bolt):
             self._advance(round(min(time, MOST_SECONDS) * MICROS))
 
     def finish(self) -> None:
-        self._latest_end = _BEFORE_ALL_TIME
+        self._open_ends = {} if self._adders else None
         self._emit_open_windows()
-        self._progress.note_report(self._latest_end)
+        if self._open_ends:
+            earliest = self.window.earliest_result(self._progress.horizon)
+            still_open = {key: end for key, end in self._progress.reported.items() if end >= earliest}
+            self._progress.reported = still_open | self._open_ends
 
     def _emit_open_windows(self) -> None:
         raise NotImplementedError
@@ -114,16 +116,23 @@ class Windowing(Bolt):
     def _promise(self) -> None:
         self.emit_watermark(self.window.earliest_result(self._progress.horizon) / MICROS)
 
-    def _check_first_report(self, start: int, end: int) -> None:
-        """Stops windows within these bounds from being added up, if they may have been in an earlier run."""
-        # A session's end is its last time, and not the first that it leaves out.
-        if start < self._progress.reported_until + isinstance(self.window, Session):
-            raise WaterspoutError(
-                "An earlier run under this name emitted its open windows at the end of input. They have grown since, "
-                f"and {self._adders[0]!r} would count them again. Give it the original tuples. Or forget the name, and "
-                "follow the input so that it doesn't end."
-            )
-        self._latest_end = max(self._latest_end, end)
+    @property
+    def _checks_reports(self) -> bool:
+        return bool(self._adders) and (self._open_ends is not None or bool(self._progress.reported))
+
+    def _check_first_reports(self, windows: Iterable[tuple[int, int, int]]) -> None:
+        """Takes each window's key hash, start and end. Stops those that an earlier run has had added up."""
+        reported, is_session = self._progress.reported, isinstance(self.window, Session)
+        for key, start, end in windows:
+            # A session that grows gets a later end.
+            if key in reported and (start if is_session else end) <= reported[key]:
+                raise WaterspoutError(
+                    "An earlier run under this name emitted its open windows at the end of input. They have grown "
+                    f"since, and {self._adders[0]!r} would count them again. Give it the original tuples. Or forget "
+                    "the name, and follow the input so that it doesn't end."
+                )
+            if self._open_ends is not None:
+                self._open_ends[key] = max(end, self._open_ends.get(key, end))
 
     def _dead_letter_late(self, value: Any) -> None:
         self.dead_letter(value, f"late for {self.window!r}. Raise lag=, or subscribe to stream {LATE!r}.")

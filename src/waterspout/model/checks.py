@@ -149,19 +149,24 @@ def time_field(bolt: Bolt, edge: Input) -> str | None:
 
 def _check_hook_names(name: str, component: Component, base: type[Component]) -> None:
     """A method under another name for a hook is a mistake, unless the component calls it itself."""
-    own_classes = [kind for kind in type(component).__mro__ if issubclass(kind, Component) and kind not in base.__mro__]
-    methods = [pair for kind in own_classes for pair in vars(kind).items() if inspect.isfunction(pair[1])]
-    defined = {method for method, _ in methods}
+    own_classes = [kind for kind in type(component).__mro__ if kind not in base.__mro__]
+    methods = [(kind, *pair) for kind in own_classes for pair in vars(kind).items() if inspect.isfunction(pair[1])]
+    codes = [(method, getattr(inspect.unwrap(function), "__code__", None)) for _, method, function in methods]
+    suspects = {method for kind, method, _ in methods if issubclass(kind, Component)}
+    defined = {method for method, _ in codes}
     for wrong, right in _MISTAKEN_HOOKS[base].items():
-        others = (inspect.unwrap(function).__code__ for method, function in methods if method != wrong)
-        if wrong in defined and right not in defined and not any(_mentions(code, wrong) for code in others):
+        # With `getattr` it may call any method.
+        is_called = any(_mentions(code, {wrong, "getattr"}) for method, code in codes if method != wrong)
+        if wrong in suspects and right not in defined and not is_called:
             raise TopologyError(
                 f"`{wrong}` of {name!r} would never run: a {base.__name__}'s hook is called `{right}`. Rename it."
             )
 
 
-def _mentions(code: CodeType, name: str) -> bool:
-    return name in code.co_names or any(_mentions(part, name) for part in code.co_consts if isinstance(part, CodeType))
+def _mentions(code: object, names: set[str]) -> bool:
+    if not isinstance(code, CodeType):
+        return False
+    return not names.isdisjoint(code.co_names) or any(_mentions(part, names) for part in code.co_consts)
 
 
 def _pickling_problem(value: object) -> str | None:
