@@ -24,6 +24,19 @@ def test_a_footer_with_a_date_is_nothing(footer, header, block_lines):
     assert (result["visitor"], result.rejected) == (["s1", "s2"], [])
 
 
+@pytest.mark.parametrize("name", ["Created", "Printed", "Total", "Created by hand: our story", "Printed on demand"])
+@pytest.mark.parametrize("rest", ["n1,2024-05-13 13:00:00,", "ann,2024-05-13 13:00:00.5,", "42,2024-05-13T13:00,a b"])
+def test_a_label_alone_makes_no_footer(name, rest):
+    for usual in "Page view", "Home":
+        assert (
+            len(read("event,session,time,note", *[f"{usual},s1,2024-05-13 12:00:00,"] * 4, f"{name},{rest}").hits) == 5
+        )
+
+
+def test_a_title_with_a_session_may_lack_a_clock():
+    assert len(read("title,session,time", "Home,s1,2024-05-13 12:00:00", "Home page,n3,2024-05-14").hits) == 2
+
+
 def test_odd_last_rows_are_data():
     for last in "localhost,s3,2024-05-14", "Intranet,ann,2024-05-14 10:00:00", "Total.com,s3,2024-05-14":
         assert len(read("host,session,time", *ROWS, last).hits) == 3

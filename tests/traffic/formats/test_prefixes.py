@@ -1,5 +1,7 @@
 """What collectors and grep put before the lines of an access log."""
 
+import re
+
 import pytest
 
 from tests.traffic.formats.reading import read
@@ -29,9 +31,11 @@ HEADS = [
     ],
 )
 def test_a_prefix_makes_no_difference(prefix):
-    clean = read(*map(combined, HEADS))
-    assert len(clean.hits) == len(HEADS)
-    assert read(*(prefix + combined(head) for head in HEADS)).hits == clean.hits
+    # A line number passes for the first group of an IPv6 address.
+    heads = [head for head in HEADS if not (prefix.endswith("17:") and re.match("[0-9a-f]*:", head))]
+    clean = read(*map(combined, heads))
+    assert len(clean.hits) == len(heads)
+    assert read(*(prefix + combined(head) for head in heads)).hits == clean.hits
 
 
 @pytest.mark.parametrize(
@@ -42,6 +46,17 @@ def test_a_line_whose_client_cannot_be_told_is_rejected(prefix):
     assert (result.rejected, result["client"]) == ([1], ["192.0.2.1"] * 2)
 
 
-@pytest.mark.parametrize("client", ["unix:", "9f86d081", "q1w_e==", "2001:db8:x:x::", "1:2:3:4:5:6:7:8", "pc7"])
+@pytest.mark.parametrize(
+    "client",
+    [
+        *("unix:", "unix:/run/a.sock", "9f86d081", "sha1:abcd", "q1w_e==", "pc7", "ip-10.0.0.1", "host-1.2.3.4"),
+        *("2001:db8:x:x::", "1:2:3:4:5:6:7:8", "1234:5678::1", "100::1", "3001:db8::1", "2001:db8::/48", "2001:db8"),
+    ],
+)
 def test_odd_clients_stay_whole(client):
     assert read(combined(f"{client} - -"), combined(f"{client} - ann"))["client"] == [client] * 2
+
+
+@pytest.mark.parametrize("first", ["garbage", "_hidden"])
+def test_a_forwarded_list_may_begin_with_any_word(first):
+    assert read(combined(f"{first}, 192.0.2.1 - -"))["client"] == [first]

@@ -42,6 +42,8 @@ from waterspout.traffic.formats.times import ANY_ORDER, AmbiguousDate, Clock
 NOTES_VERSION = 1
 SHOWN_CHARACTERS = 200
 _SHORTEST_TIME_BYTES = 10
+# In a log that looks like a format, so many unreadable lines may be torn ones. A live log has more lines to come.
+_TORN_LINES, _LIVE_TORN_LINES = 2, 100
 _DATE_WITH_ORDER = re.compile(rb"\d(?<![\d.-]\d)\d?[-/. ]+\d\d?[-/. ]+\d\d(?:\d\d)?(?!\.?\d)")
 
 Evidence = Callable[[], Iterable[bytes]]
@@ -58,7 +60,7 @@ class Notes(msgspec.Struct):
     date_order: str | None = None
     unrecognised_lines: int = 0
     is_unproven: bool = False
-    """No line has been read as a hit under `layout` yet."""
+    """The log has looked like a format, but no line has been read as a hit yet."""
 
 
 class Parsed(NamedTuple):
@@ -128,7 +130,7 @@ class LogReader:
         if not has_hits and (problem := self._trial(layout, data, evidence)):
             # A header isn't sent again. Without one, later lines may show another format.
             if not (isinstance(layout, Delimited) and layout.header):
-                self.notes.layout, self.notes.is_unproven = None, False
+                self.notes.layout = None
             self._bear(problem, rejected_lines)
         else:
             self.notes.is_unproven, self.unrecognised, self._sample = False, None, b""
@@ -169,9 +171,14 @@ class LogReader:
 
     def _bear(self, problem: WaterspoutError | None, lines: int) -> None:
         """Put up with more lines that fit no format, while patience lasts."""
-        self.unrecognised = problem or self.unrecognised
         self.notes.unrecognised_lines += lines
-        if problem and (max(self.notes.unrecognised_lines, 1) > self._patience_lines or self._head.startswith(ZIP)):
+        patience_lines = self._patience_lines
+        if self.notes.is_unproven:
+            if self.notes.unrecognised_lines <= _TORN_LINES:
+                return
+            patience_lines = _LIVE_TORN_LINES if self.is_live else 0
+        self.unrecognised = problem or self.unrecognised
+        if problem and (max(self.notes.unrecognised_lines, 1) > patience_lines or self._head.startswith(ZIP)):
             raise problem
 
     def _trial(self, layout: Layout, data: bytes, evidence: Evidence) -> WaterspoutError | None:

@@ -13,13 +13,13 @@ _NO_USER, _TIME_CHARACTERS = " - - [", len("10/May/2024:12:00:01 +0000")
 
 _STAMP = (
     r"(?:[A-Z][a-z]{2} +[0-9]+ [0-9:.]{8,}"
-    r"|(?:[A-Z][a-z]{2} )?[0-9-]{10}[T ][0-9:]{8}[^ ]*(?: [A-Z]{3,5}| [-+][0-9]{2,4})?"
+    r"|(?:[A-Z][a-z]{2} )?[0-9-]{10}(?:T| [0-9:]{8})[^ ]*(?: [A-Z]{3,5}| [-+][0-9]{2,4})?"
     r"|[0-9]{10}\.[0-9]+|\[ *[0-9]+\.[0-9]+\])"
 )
 _COLOUR = r"\x1b\[[0-9;]*[A-Za-z]"
 _COLLECTORS = (
     r"<[0-9]+>1 (?:[^ ]+ ){5}(?:-|(?:\[[^\]]*\])+) +",  # syslog, RFC 5424
-    rf"(?:<[0-9]+>)?{_STAMP} (?:[^ ]+ )?[^ ]*[^ :]: +",  # older syslog, and journalctl
+    rf"(?:<[0-9]+>)?{_STAMP} (?:[^ ]+ )?[^ ]*(?:[^ :]|[^ :0-9a-f]:): +",  # older syslog, and journalctl
     rf"{_STAMP}[ \t]+(?:std(?:out|err) [FP] )?",  # docker logs -t, and Kubernetes' CRI files
     rf"[^ ]+ +\|(?:{_COLOUR})? +",  # docker compose logs
     r"\[pod/[^ ]+\] ",  # kubectl logs --prefix
@@ -29,26 +29,27 @@ _COLLECTORS = (
 _GREP = r"(?:[^ :]+:)??(?:[0-9]+:)??"
 _PREFIXES = rf"^{_GREP}(?:{'|'.join(_COLLECTORS)})+"
 
-# It may be masked with x. No network in use begins with another decimal number, so that is one of grep's.
-_IPV6 = (
-    r"(?i:(?:2[0-9]{3}|0+|64:ff9b|[0-9]{0,3}[a-f][0-9a-f]{0,3})?:[0-9a-fx*]*:[0-9a-fx*:.]*"
-    r"|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4})(?:%[^ ,]+)?"
-)
-_ADDRESS = rf"(?:{_IPV4}(?::[0-9]+)?|{_IPV6}|\[[^ ]+)"
+# It may be masked, cut or pseudonymised, and so begin with any group. A line number of grep's passes for one.
+_IPV6 = r"(?i:[0-9a-fx*]{0,4}:[0-9a-fx*]*:)[^ \t,]*"
+_ADDRESS = rf"(?:[0-9]{{1,3}}(?:\.[0-9*]{{1,3}}){{3}}(?:[:%/][0-9]+)*|{_IPV6}|\[[^ ]+)"
+# These have a colon that isn't grep's: a socket, a hash with its kind, and an address cut to two groups.
+_TAGGED = r"unix:[^ ,]*|[A-Za-z][0-9A-Za-z]*:[^ \t,.:]+|[0-9a-f]{1,4}:[0-9a-f]{1,4}"
 _HOST = r"(?:[^ \t,:]+\.[^ \t,:]+|localhost)(?::[0-9]+)?"
 _MORE = r"(?:, ?[^ ,]+)"
 _LISTED = rf"(?:(?:unknown|-), ?)*{_ADDRESS}{_MORE}*"
 _SITE = rf"{_IPV4}:[0-9]+|[^ ,:]*[A-Za-z_][^ ,:]*(?::[0-9]+)?|\[[^ ]+\]:[0-9]+"
 _WHO = (
-    rf"^{_GREP}(?:(?:(?P<vhost>{_SITE}) |- )?(?P<address>{_LISTED})(?: {ADDRESSES})?"
+    rf"^(?:{_GREP}(?:(?:(?:https?://)?(?P<vhost>{_SITE}) |- )?(?P<address>{_LISTED})(?: {ADDRESSES})?"
     rf"|(?:(?P<named_vhost>{_SITE})|-) (?P<host>{_HOST}|unix:)|(?P<ported>[^ ,:]*[A-Za-z]:[0-9]+) -"
-    rf"|(?P<name>(?:{_HOST}|unknown){_MORE}+(?: {ADDRESSES})?|[^ \t,:\[]+(?::[0-9]+)?|unix:))"
+    rf"|(?P<name>(?:[^ \t,:\[]+(?::[0-9]+)?|{_TAGGED})(?:{_MORE}+(?: {ADDRESSES})?)?))"
+    rf"|(?P<other>[^ \t,\[]+{_MORE}*))"
     r" (?P<ident>[^ \[]+) (?P<remote_user>[^\[]+)$"
 )
 _PLAIN_CLIENT = rf"^(?:[0-9.]+|{_IPV6}|[0-9A-Za-z._-]*[A-Za-z])$"
-# Behind a prefix of an unknown kind, the true client ends up in the name, the ident or the user.
-_LATER_CLIENT = rf"{IP}[^ ]* |(?:[.:][^ ]*|localhost) - "
-_GLUED_ADDRESS = rf"^[^ ,]*[^0-9., ]{_IPV4}$"
+# Behind a prefix of an unknown kind, the true client ends up in the ident or the user.
+_LATER_CLIENT = r"(?:[.:][^ ]*|localhost) - "
+# A time of day, and what grep puts before a line of context, would pass for a client.
+_FALSE_CLIENT = rf"^(?:(?:[0-9]{{2}}:){{2}}[0-9]{{2}}[0-9.]* [^-]|(?:[0-9]+|[^ ,]*[._/]log[^ ,]*)-{_IPV4} )"
 
 
 def read_heads(heads: pl.Series) -> pl.DataFrame:
@@ -78,11 +79,11 @@ def read_odd_heads(heads: pl.Series) -> pl.DataFrame:
 
 
 def _read_who(texts: pl.Series) -> pl.DataFrame:
-    ident, user, name = pl.col("ident"), pl.col("remote_user"), pl.coalesce("host", "name", pl.lit(""))
-    is_doubtful = (
+    ident, user, name = pl.col("ident"), pl.col("remote_user"), pl.coalesce("host", "name", "other", pl.lit(""))
+    is_doubtful = pl.lit(texts).str.contains(_FALSE_CLIENT) | (
         pl.when(pl.col("address").is_not_null())
         .then((ident != "-") & user.str.contains(_LATER_CLIENT))
-        .otherwise((ident + " " + user).str.contains(_LATER_CLIENT) | name.str.contains(_GLUED_ADDRESS))
+        .otherwise((ident + " " + user).str.contains(rf"{IP}[^ ]* |{_LATER_CLIENT}"))
     )
     return (
         texts.str.extract_groups(_WHO)

@@ -53,28 +53,39 @@ def hash_rows(layout: Delimited, lines: Lines, options: ReadOptions) -> Column:
 def footer_rows(layout: Delimited, lines: Lines, times: pl.Series, head: bytes, options: ReadOptions) -> list[int]:
     """The rows that have a time and yet are no data. They are told from the log's first rows, in whatever block.
 
-    Under a label such as Total, that label or the time is unlike any in its column. Under other prose, the time lacks
-    the clock that the data has, and a second cell is unlike too.
+    Words alone never make a footer, since an event or a page may have any name. A label such as Total needs a time
+    without the data's clock, or a count or a gap in the visitor's place. Other prose needs an odd time and visitor.
     """
     labelled = lines.opening_with([*_LABELS, *map(str.upper, _LABELS)], _BEFORE_LABEL)
     short = rows_where(times.str.len_bytes() <= _LONGEST_DATE_BYTES)
     if not len(labelled) and not len(short):
         return []
-    time_at = assign_roles(layout.columns, options).positions["time"][0]
+    positions = assign_roles(layout.columns, options).positions
+    time_at = positions["time"][0]
+    visitor_at = (positions.get("visitor") or positions.get("client") or positions["forwarded"])[0]
     data = _first_rows(layout, head, time_at) or _first_rows(layout, lines.data, time_at)
     if not data:
         return []
     rows = [split_line(line, layout.separator) for line in data]
     has_clocks = all(":" in row[time_at] for row in rows)
+    visitors = [row[visitor_at] for row in rows if len(row) > visitor_at]
 
     def is_footer(cells: list[str]) -> bool:
-        if len(cells) <= time_at or not cells[time_at]:
+        if len(cells) <= max(time_at, visitor_at) or not cells[time_at]:
             return False
-        first = next(at for at, cell in enumerate(cells) if cell)
-        if _LABEL.fullmatch(cells[first]):
-            return any(all(_traits(cells[at]) != _traits(row[at]) for row in rows) for at in (first, time_at))
+        first, visitor = next(at for at, cell in enumerate(cells) if cell), cells[visitor_at]
         lacks_clock = has_clocks and ":" not in cells[time_at]
-        return lacks_clock and bool(_PROSE.search(cells[first])) and _stands_out(cells, data, layout.separator)
+        lacks_visitor = (not visitor or visitor.isdigit()) and all(
+            len(other) > len(visitor) and not other.isdigit() for other in visitors
+        )
+        if _LABEL.fullmatch(cells[first]):
+            return lacks_clock or (lacks_visitor and all(_traits(cells[first]) != _traits(row[first]) for row in rows))
+        return (
+            lacks_clock
+            and (lacks_visitor or _traits(visitor) not in map(_traits, visitors))
+            and bool(_PROSE.search(cells[first]))
+            and _stands_out(cells, data, layout.separator)
+        )
 
     doubtful = np.union1d(labelled, short if has_clocks else short[:0])
     if len(doubtful):
