@@ -87,3 +87,62 @@ def test_a_follower_waits_for_an_export_that_is_being_written():
     export(["title", "header", *MANY])
     with pytest.raises(WaterspoutError, match=REFUSAL):
         rig.rest()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("follow", [False, True])
+@pytest.mark.parametrize("kept_bytes", [22, 100, 1001, 150_003])
+def test_an_earlier_state_adds_nothing_however_long_it_lasts(kept_bytes, follow, pack):
+    export(["header", *MANY], pack)
+    rig = Rig(Tables("x.csv", follow=follow), 2)
+    rig.settle()
+    Path("x.csv").write_bytes(pack(as_bytes(["header", *MANY])[:kept_bytes]))
+    rig.rest(), rig.rerun()
+    assert rig.rest() == ["header", *MANY]
+    assert "adds nothing" in rig.logs[-1]
+    export(["header", *MANY, "row new"], pack)
+    rig.rest(), rig.rerun()
+    assert rig.rest() == ["header", *MANY, "row new"]
+
+
+@pytest.mark.parametrize("header", numbered("header", 6))
+def test_a_change_of_task_count_forgets_no_table(header):
+    export([header, *MANY, "Total"])
+    rig = Rig(Tables("x.csv"), 2)
+    rig.settle()
+    export([header, *MANY, "row new", "Total"])
+    with pytest.raises(WaterspoutError, match=REFUSAL):
+        rig.rerun(tasks=3)
+
+
+class Strict(Tables):
+    def read_block(self, block):
+        if b"fault" in block.data:
+            raise WaterspoutError("It has a fault.")
+        super().read_block(block)
+
+
+def hand(rig, lines):
+    Path("x.csv").write_bytes(as_bytes(lines))
+    rig.logs.clear()
+    Strict.hand_over(rig.folder, "x.csv")
+    return rig.settle(20)
+
+
+@pytest.mark.parametrize("tasks", [1, 3])
+@pytest.mark.parametrize("header", numbered("header", 6))
+def test_a_handed_table_is_refused_only_once_it_has_been_read(tmp_path, header, tasks):
+    rig = Rig(Strict("none.csv", follow=True), tasks, folder=tmp_path)
+    assert hand(rig, ["header 0", *ROWS, "fault"]) == []
+    assert hand(rig, [header, *ROWS, "Total"]) == [header, *ROWS, "Total"]
+    assert rig.logs == []
+    for first_line in numbered("header", 6):
+        assert hand(rig, [first_line, *ROWS, *MORE, "Total"]) == [header, *ROWS, "Total"]
+        assert "written anew" in rig.logs[0]
+
+
+def test_a_table_that_is_repaired_after_the_rows_that_were_read_is_read_on(tmp_path):
+    rig = Rig(Strict("none.csv", follow=True), 3, folder=tmp_path)
+    hand(rig, ["header", *MANY[:10]]), hand(rig, ["header", *MANY[:20], "fault"])
+    assert hand(rig, ["header", *MANY[:30]]) == ["header", *MANY[:30]]
+    assert rig.logs == []

@@ -25,7 +25,7 @@ from waterspout.connectors.files.history import History
 from waterspout.connectors.files.inputs import Inputs
 from waterspout.connectors.files.pipe import Pipe, PipeReading
 from waterspout.connectors.files.reading import Reading, Turn
-from waterspout.connectors.files.rewrites import Rewrites, Rewritten
+from waterspout.connectors.files.rewrites import EarlierState, Rewrites, Rewritten
 from waterspout.connectors.files.tracking import Overwritten, Surroundings, TrackedReading
 from waterspout.connectors.files.watch import Source, Watch
 
@@ -60,7 +60,7 @@ class Reader:
         patterns = [path for path in paths if path not in pipes]
         goes_on = follow or context.run_name is not None
         self._history = History(patterns, state, decoder) if state and goes_on else None
-        self._rewrites = Rewrites(state, first_rows, context.run_name) if state and first_rows else None
+        self._rewrites = Rewrites(state, first_rows, context) if state and first_rows else None
         run_folder = context.folder if follow else None
         inputs = Inputs(patterns, must_exist=not follow, with_rotated=goes_on, run_folder=run_folder)
         self._follows_files = follow and bool(patterns)
@@ -131,28 +131,49 @@ class Reader:
             source.reading = None
         except DamagedArchive as error:
             self._give_up(source, _explained(source.found.path, error), _ARCHIVE_PATIENCE_SECONDS)
+        except EarlierState:
+            self._pass_over(source)
         except Rewritten as error:
-            self._give_up(source, error, _REST_SECONDS)
+            self._give_up(source, error, _REST_SECONDS * (source.found.handed_ns is None))
         except WaterspoutError as error:
             self._give_up(source, error, _REST_SECONDS * isinstance(error.__cause__, PermissionError))
         return True
 
     def _give_up(self, source: Source, error: WaterspoutError, patience_seconds: float) -> None:
         """A follower waits a little: the file may still be being written, or a new file be about to get its owner."""
+        if self._rewrites and source.note and source.reading and source.reading.has_first_lane:
+            self._rewrites.note_failure(source.note)
         if patience_seconds and not self._is_at_rest(source, patience_seconds):
-            self._watch.set_aside(source, self._context.now() + _LOOK_AGAIN_SECONDS)
+            self._put_off(source)
         elif source.found.handed_ns is not None:
             self._log.error("%s The rest of this handed file is left unread.", error)
-            self._watch.note_progress(source, source.found.status.st_size)
-            self._watch.set_aside(source, inf)
+            self._leave(source)
         else:
             raise error
+
+    def _pass_over(self, source: Source) -> None:
+        if self._is_at_rest(source, _MENTION_SECONDS):
+            self._log.warning("%s seems an earlier state of what has been read, so it adds nothing.", source.found.path)
+            self._leave(source)
+        else:
+            self._put_off(source)
+
+    def _put_off(self, source: Source) -> None:
+        """The file counts as lag, so that whoever has handed it over waits to hear what becomes of it."""
+        self._watch.note_progress(source, 0)
+        self._watch.set_aside(source, self._context.now() + _LOOK_AGAIN_SECONDS)
+
+    def _leave(self, source: Source) -> None:
+        self._watch.note_progress(source, source.found.status.st_size)
+        self._watch.set_aside(source, inf)
 
     def _advance(self, source: Source, turn: Turn) -> None:
         reading = source.reading = source.reading or self._begin(source)
         has_more = reading and reading.advance(turn)
-        if isinstance(reading, TrackedReading) and self._rewrites and source.rewrite_key and reading.furthest_claim:
-            self._rewrites.note_progress(source.rewrite_key, reading.furthest_claim)
+        if self._rewrites and source.note:
+            claim = reading.furthest_claim if isinstance(reading, TrackedReading) else None
+            has_read = bool(reading and (reading.has_first_lane or reading.has_delivered))
+            source.note = self._rewrites.note_progress(source.note, claim, has_read)
         if reading and has_more:
             self._watch.note_progress(source, reading.content.stored_bytes_before(reading.position))
             return
@@ -177,22 +198,27 @@ class Reader:
         return Reading(content, found.path, self._lanes, lane, is_whole=bool(content.seal) or None)
 
     def _begin_tracked(self, source: Source, around: Surroundings) -> Reading | None:
-        found = source.found
+        found, source.note = source.found, None
         history = self._history if found.origin else None
         if history and history.includes(found):
             return None
         if not (content := self._open(source)) or (history and history.includes(found, content)):
             return None
         origin = found.origin or listing.origin_of(found.path)
-        # The name of a rotated file passes from one content to the next.
-        if self._rewrites and origin == found.path:
-            source.rewrite_key = self._rewrites.check(found, around.locate(found.path), content)
-        else:
-            source.rewrite_key = None
         lane = first_lane(first_mark(content))
         # A large archive shows its size only as it is unpacked.
         is_measured = not content.seal or len(content.head) < HEAD_BYTES
-        if is_measured and not self._may_have_share(lane, content.reach(lines.STRIPE_BYTES + 1)):
+        may_have_share = not is_measured or self._may_have_share(lane, content.reach(lines.STRIPE_BYTES + 1))
+        # The name of a rotated file passes from one content to the next.
+        if self._rewrites and origin == found.path:
+            try:
+                source.note = self._rewrites.check(found, around.locate(found.path), content)
+            except (Rewritten, EarlierState):
+                # The task that would read the file knows best what has been read of it.
+                if self._lanes >> lane & 1 or _has_stripes(content):
+                    raise
+                return None
+        if not may_have_share:
             return None
         return TrackedReading(content, found.path, lane, origin, self._is_at_rest(source, _REST_SECONDS), around)
 
@@ -238,6 +264,10 @@ class Reader:
         if self._around and len(self._around.claims) > self._tidy_at_claims:
             self._around.claims.forget_oldest({id for each in self._watch.sources.values() for id in each.claim_ids})
             self._tidy_at_claims = len(self._around.claims) + claims.MOST_ABSENT_FILES // 10
+
+
+def _has_stripes(content: Content) -> bool:
+    return (content.anew() or content).reach(lines.STRIPE_BYTES + 1) > lines.STRIPE_BYTES
 
 
 def _explained(path: str, error: OSError | DamagedArchive) -> WaterspoutError:

@@ -42,6 +42,8 @@ class Reading:
         """The last line is unfinished, and this task's to read."""
         self.waits = False
         """Time alone may change what there is to read."""
+        self.has_delivered = False
+        self.has_first_lane = bool(lanes >> first_lane & 1)
         self._lanes = lanes
         self._first_lane = first_lane
         self._notes: dict[str, Any] = {}
@@ -62,9 +64,7 @@ class Reading:
         return True
 
     def _has_share(self, turn: Turn) -> bool:
-        return bool(self._lanes >> self._first_lane & 1) or (
-            not self._is_whole and self._has_stripes and self._is_shared(turn)
-        )
+        return self.has_first_lane or (not self._is_whole and self._has_stripes and self._is_shared(turn))
 
     @cached_property
     def _has_stripes(self) -> bool:
@@ -107,6 +107,7 @@ class Reading:
                 partial(self._from_start, turn.max_line_bytes),
             )
             (turn.reject_long_line if cut.kind is Kind.LONG_LINE else turn.read_block)(block)
+            self.has_delivered = True
 
     def _from_start(self, max_line_bytes: int) -> Iterator[bytes]:
         content, start = self.content.anew(), 0

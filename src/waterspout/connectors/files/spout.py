@@ -12,6 +12,7 @@ from waterspout.connectors.files import inputs, listing
 from waterspout.connectors.files.block import Block
 from waterspout.connectors.files.reader import Reader
 from waterspout.connectors.files.reading import Turn
+from waterspout.connectors.files.rewrites import pooled_notes
 from waterspout.connectors.files.text import Text
 
 if TYPE_CHECKING:
@@ -97,8 +98,9 @@ class FileSpout(Spout):
         return list(self.paths)
 
     def rescale_state(self, states: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
-        """Every task takes the first one's. Positions are kept apart from `state`, and are dealt out anew."""
-        return states[0]
+        """Every task takes the first one's, and what any knows of `first_rows`. Positions are dealt out anew."""
+        files = [state["files"] for state in states if "files" in state]
+        return states[0] | {"files": files[0] | pooled_notes(files)} if files else states[0]
 
     def open(self) -> None:
         state = None

@@ -14,6 +14,7 @@ from waterspout.connectors.files.content import Content
 from waterspout.connectors.files.lines import STRIPE_BYTES
 from waterspout.connectors.files.listing import Found, Inode
 from waterspout.connectors.files.reading import Reading
+from waterspout.connectors.files.rewrites import Note
 
 _POLL_SECONDS = 0.1
 _MOST_OPEN_FILES = 64
@@ -53,7 +54,7 @@ class Source:
     """It was read so soon after a change that another may have left the same stamp."""
     was_held_back: bool = False
     """The log has said that its last line is unfinished."""
-    rewrite_key: bytes | None = None
+    note: Note | None = None
 
     def update(self, found: Found) -> None:
         if found.handed_ns != self.found.handed_ns:
