@@ -136,8 +136,11 @@ def test_start_resumes_the_follower_after_runs_that_add_files(cli, tmp_path, res
     try:
         cli.write("dates.csv", "session,time\na,01/02/2024 10:00\n")
         way_out = "`waterspout kill site`, then this command with its flags, then `waterspout start site`"
-        for arguments in ["dates.csv"], ["dates.csv"], ["dates.csv", "--date-order", "dmy"], ["kafka://127.0.0.1:1/t"]:
+        for arguments in ["dates.csv"], ["dates.csv"], ["dates.csv", "--date-order", "dmy"]:
             assert way_out in cli("traffic", *arguments, "--name", "site", code=1).stderr
+        assert (
+            "--follow and all the sources" in cli("traffic", "kafka://127.0.0.1:1/t", "--name", "site", code=1).stderr
+        )
         assert "Save the lines to a file" in cli("traffic", "-", "--name", "site", code=1).stderr
         cli.write("cut.log", combined([hit(DAY)]).rstrip())
         assert "add a newline" in cli("traffic", "cut.log", "--name", "site").stderr

@@ -10,11 +10,14 @@ from waterspout.traffic.rules import Rules
 from waterspout.traffic.topology import TOPOLOGY_NAME, set_rules
 
 
-def stored_follower(name: str, rules: Rules) -> Job | None:
-    """The name's job if it follows logs, set to go on by these rules."""
+def stored_follower(name: str, rules: Rules, stand_in: Topology) -> Job | None:
+    """The name's job if it follows logs, set to go on by these rules.
+
+    It can go on from the checkpoints of `stand_in` only if both have the same components.
+    """
     with suppress(StateError):
         job = Job.load(RunFolder(name).job)
-        if job.plan.name == TOPOLOGY_NAME:
+        if job.plan.name == TOPOLOGY_NAME and job.plan.components.keys() == stand_in.compile()[0].components.keys():
             program = load_program(job.program)
             if any(getattr(component, "follow", False) for component in program.components.values()):
                 set_rules(program.components.values(), rules)

@@ -168,7 +168,7 @@ def traffic(
             if scratch:
                 job = replace(job, busiest_count=max(_EXPORTED_ROWS, output.top or 0))
             topology = traffic_topology(spouts, job, workers=workers, follow=follow, counters=1 if ray else None)
-            follower = None if follow or name is None else stored_follower(name, rules)
+            follower = None if follow or name is None else stored_follower(name, rules, topology)
             if detach and name is not None:
                 submit_in_place_of(follower, topology, name, ray, storage)
                 print(f"{name} is counting. See its figures with `waterspout traffic --name {name}`.", file=sys.stderr)

@@ -83,12 +83,15 @@ def following_run(name: str, results: Results) -> control.Run | None:
 
 def hand_over(run: control.Run, sources: Sequence[str], results: Results, rules: Rules, options: ReadOptions) -> None:
     """Returns once the files are counted. They are read with the run's own flags."""
+    for url in filter(is_topic, sources):
+        raise WaterspoutError(
+            f"{run.name!r} is running, and can be handed only files. To add {url}, run `waterspout kill {run.name}`, "
+            "then this command with --follow and all the sources, old and new."
+        )
     without_flags = ReadOptions(visitor=rules.visitor, time=rules.time, tz=rules.tz)
     way_round = f"`waterspout kill {run.name}`, then this command with its flags, then `waterspout start {run.name}`."
     if rules != results.rules() or options not in (without_flags, ReadOptions(**results.following() or {})):
         raise WaterspoutError(f"{run.name!r} is running with other flags. To use these, run {way_round}")
-    for url in filter(is_topic, sources):
-        raise WaterspoutError(f"{run.name!r} is running, and can be handed only files. To add {url}, run {way_round}")
     cursor = run.logs(last=1).cursor
     paths = FileSpout.hand_over(run.folder, *sources)
     print(f"Handed {len(paths):,} file{'s' * (len(paths) != 1)} to {run.name}, which is running.", file=sys.stderr)

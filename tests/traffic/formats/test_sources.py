@@ -143,3 +143,28 @@ def test_kafka_resumes_and_knows_each_partition_s_header(cli, tmp_path_factory):
         assert places(report(cli, url, "--name", "site")) == [(f"{topic} partition 0", offset) for offset in (0, 3)]
         kafka.produce(topic, ["1715342402;b"], partitions=[1])
         assert report(cli, url, "--name", "site")["lines"] == {"read": 35, "counted": 33, "filtered": 0, "rejected": 2}
+
+
+@pytest.mark.parametrize("flags", [[], ["--follow", "--detach"]])
+def test_a_topic_can_be_added_to_a_name_that_follows_files(cli, tmp_path_factory, flags):
+    pytest.importorskip("confluent_kafka")
+    from tests.servers.kafka import Kafka
+
+    def counted():
+        return report(cli, "--name", "site")["lines"]["counted"]
+
+    with running(Kafka, tmp_path_factory.mktemp("kafka")) as kafka:
+        kafka.produce(topic := kafka.create_topic(partitions=1), [combined(VIEWS[0])])
+        cli.write("a.log", LOG.decode())
+        try:
+            cli("traffic", "a.log", "--name", "site", "--follow", "--detach")
+            wait_for(lambda: counted() == 30, "the file")
+            cli("kill", "site")
+            cli("traffic", "a.log", f"kafka://{kafka.address}/{topic}", "--name", "site", *flags)
+            wait_for(lambda: counted() == 31, "the topic")
+            if flags:
+                cli("kill", "site")
+            cli("start", "site")
+            assert counted() == 31
+        finally:
+            cli("kill", "site")
