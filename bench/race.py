@@ -103,6 +103,15 @@ class Race:
         self.results.append(replace(self._known[contender, given], name=name))
         return self.results[-1]
 
+    def rate_ratio(self, one: Contender[Input], other: Contender[Input], given: Input, names: tuple[str, str]) -> float:
+        """The median over runs in turn, for a difference that is smaller than the machine's drift."""
+        pair, ratios = Race(self.job, replace(self._options, most_runs=1), {}), []
+        for _ in range(self._options.most_runs):
+            pair._known.clear()
+            ratios.append(pair.run(one, given, names[0]).rate / pair.run(other, given, names[1]).rate)
+        self.results += pair.results
+        return math.nan if any(map(math.isnan, ratios)) else statistics.median(ratios)
+
     def run_once(self, name: str, command: Command, env: Mapping[str, str] | None = None) -> Result:
         """Time a command that has no input and can't be repeated."""
         try:

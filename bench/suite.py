@@ -90,9 +90,9 @@ def checkpoints(race: Race) -> None:
         ("columns", ours.PV_UV, replace(_tracking_log(race), copies=10)),
         ("rows", ours.WORD_COUNT_ROWS, _words(race)),
     ):
-        on = race.run(ours.counting(app), workload, f"{form}, checkpoints on")
-        off = race.run(ours.counting(app, named=False), workload, f"{form}, checkpoints off")
-        race.at_least(f"{form}: rate on / off", on.rate / off.rate, 0.9)
+        names = f"{form}, checkpoints on", f"{form}, checkpoints off"
+        ratio = race.rate_ratio(ours.counting(app), ours.counting(app, named=False), workload, names)
+        race.at_least(f"{form}: rate on / off", ratio, 0.9)
 
 
 def large_state(race: Race) -> None:
