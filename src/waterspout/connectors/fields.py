@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cached_property
 from string import Formatter
 from typing import Any, TypeAlias
 
@@ -110,9 +111,12 @@ class KeyTemplate:
             if name is not None:
                 by_position += f"{{{self.fields.index(name)}{'!' + conversion if conversion else ''}:{style}}}"
         self._by_position = by_position
-        # An int refuses a format such as ".3".
-        rounded = {name for _, name, style, _ in parts if re.search(r"\.\d", style or "")}
-        self._has_precision = [name in rounded for name in self.fields]
+
+    @cached_property
+    def _has_precision(self) -> list[bool]:
+        """For each field. An int refuses a format such as `.3`."""
+        rounded = {name for _, name, style, _ in Formatter().parse(self.text) if re.search(r"\.\d", style or "")}
+        return [name in rounded for name in self.fields]
 
     def fill(self, values: Sequence[Any]) -> bytes | None:
         """The key for these values of `fields`, or None if one of them is null."""

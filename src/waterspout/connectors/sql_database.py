@@ -141,7 +141,6 @@ class Sqlite(Database):
         self._path = Path(path).expanduser().absolute()
         self.name = f"The SQLite file {self._path}"
         self.local_paths = [str(self._path.parent)]
-        self._refused_sums: list[str] = []
 
     def has_table(self, table: str) -> bool:
         return bool(self.execute("SELECT 1 FROM pragma_table_info(?)", table.rpartition(".")[2]).fetchall())
@@ -213,6 +212,7 @@ class Sqlite(Database):
     def _connect(self, writes: bool) -> Any:
         options = {"timeout": self._outage.request_seconds, **self._options, "isolation_level": None, "uri": True}
         connection = sqlite3.connect(f"{self._path.as_uri()}?mode={'rwc' if writes else 'ro'}", **options)
+        self._refused_sums: list[str] = []
         connection.create_function(sql_sums.SQLITE_FUNCTION, 2, self._sum)
         return connection
 

@@ -105,7 +105,7 @@ class BoltExecutor(Executor[BoltTask]):
             self._tick_at[task.id] = now + (task.component.tick_seconds or inf)
         first = next(iter(self.tasks.values()))
         bolt = first.component
-        if bolt.tick_seconds is None and not bolt.tick.__module__.startswith("waterspout."):
+        if bolt.tick_seconds is None and not str(bolt.tick.__module__).startswith("waterspout."):
             first.log.warning("`tick` never runs, since %s sets no tick_seconds.", self.plan.class_name)
         timed = [edge for edge in self.plan.inputs if bolt.event_time is None or time_field(bolt, edge)]
         senders = {task for edge in timed for task in self.placement.tasks_of[edge.source]}
