@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.traffic.formats.reading import read
@@ -74,6 +74,8 @@ def test_a_leap_second_counts_as_the_second_before(spelling):
         st.tuples(st.integers(0, 10**4), st.integers(0, 8), st.integers(0, 30), st.sampled_from("0 9:.é")), min_size=1
     )
 )
+@example([(0, 1, 20, "."), (0, 0, 0, "0")])
+@example([(0, 0, 10, ":"), (0, 0, 13, "0")])
 def test_a_time_reads_the_same_among_others_as_alone(draws):
     spellings = [
         "%F %T",

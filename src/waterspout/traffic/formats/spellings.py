@@ -33,7 +33,8 @@ _FIRST_DAY = date(1970, 1, 1)
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _OFFSET = r"(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?"
 _CLOCK = re.compile(
-    rf"""(?<!\d)(?P<hour>[012]?\d)(?:{WITHIN_HOUR}|:(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)(?:[.,]\d+)?)?)(?![:\d])
+    rf"""(?<!\d)(?P<hour>[012]?\d)(?:{WITHIN_HOUR}|:(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)(?:[.,]\d+)?)?)
+    (?![:\d{WITHIN_HOUR}])
     \s*(?:(?P<half>[ap])\.?m\b\.?)?
     \s*(?P<name>[a-z]{{1,5}}\b)?\s*(?:{_OFFSET}\b)?(?:\s*\(.*\)|\s*\[.*\]|\ [a-z]{{3,5}}$)?""",
     re.VERBOSE | re.ASCII,

@@ -43,7 +43,7 @@ _SCHEMA = {"time": pl.Int64, "offset": pl.Int64}
 _TEXT = pl.col("text")
 _CUT = pl.col("cut")
 _FIND_CUT = _TEXT.str.find(r":[0-5][0-9]:(?:[0-5][0-9]|60)(?:[^:0-9]|$)").cast(pl.Int64).alias("cut")
-_AFTER_CUT = _TEXT.str.slice(_CUT + 6).str.strip_chars_start(".,0123456789")
+_AFTER_CUT = _TEXT.str.slice(_CUT + 6).str.replace(r"^[.,][0-9]+", "")
 _HOUR = pl.concat_str(_TEXT.str.head(_CUT), _AFTER_CUT, separator=WITHIN_HOUR)
 _MINUTES, _SECONDS = (_TEXT.str.slice(_CUT + start, 2).cast(pl.Int64) for start in (1, 4))
 _WITHIN = _MINUTES * 60 + _SECONDS.clip(upper_bound=LAST_SECOND)
