@@ -1,7 +1,12 @@
+import os
+import signal
+from contextlib import suppress
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import Commands
+from waterspout import control
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -30,3 +35,15 @@ def cli(tmp_path):
     commands = Commands(tmp_path)
     yield commands
     commands.end_all()
+
+
+@pytest.fixture
+def ends_background_runs(monkeypatch, home):
+    """For tests that submit or detach a run on this machine."""
+    yield
+    for run in control.runs():
+        status = control.Run(run["name"]).status()
+        if status["status"] not in ("finished", "killed", "failed"):
+            with suppress(ProcessLookupError):
+                if os.getpgid(pid := status["coordinator"]["pid"]) != os.getpgid(0):
+                    os.killpg(os.getpgid(pid), signal.SIGKILL)

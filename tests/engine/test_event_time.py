@@ -234,6 +234,7 @@ APP = """
 """
 
 
+@pytest.mark.usefixtures("ends_background_runs")
 @pytest.mark.parametrize("cause", ["slow call", "pause"])
 def test_a_stall_for_longer_than_the_idle_time_makes_nothing_late(cli, cause):
     cli("submit", cli.write("app.py", APP), "stalls", "--", cause)

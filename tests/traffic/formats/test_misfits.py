@@ -8,6 +8,8 @@ from tests.support import wait_for
 from tests.traffic.formats.test_server_logs import combined
 from tests.traffic.formats.test_sources import report
 
+pytestmark = pytest.mark.usefixtures("ends_background_runs")
+
 GOOD, MISFIT = combined() + "\n", "pod nginx " + combined() + "\n"
 TORN = GOOD[:-5] + "\n"
 FORMAT = '$pod $container $remote_addr - $remote_user [$time_local] "$request" $status'
