@@ -17,9 +17,10 @@ def stored_follower(name: str, rules: Rules, stand_in: Topology) -> Job | None:
     """
     with suppress(StateError):
         job = Job.load(RunFolder(name).job)
-        if job.plan.name == TOPOLOGY_NAME and job.plan.components.keys() == stand_in.compile()[0].components.keys():
+        if job.plan.name == TOPOLOGY_NAME:
             program = load_program(job.program)
-            if any(getattr(component, "follow", False) for component in program.components.values()):
+            follows = any(getattr(component, "follow", False) for component in program.components.values())
+            if follows and job.plan.components.keys() == stand_in.compile()[0].components.keys():
                 set_rules(program.components.values(), rules)
                 job.program = dump_program(program)
                 return job

@@ -22,5 +22,10 @@ def reads_event_time(program: Program, name: str) -> bool:
     return isinstance(bolt := program.components[name], Bolt) and bolt.event_time is not None
 
 
-def feeds_event_time(plan: Plan, program: Program, source: str) -> bool:
-    return any(reads_event_time(program, name) for name in plan.downstream(source))
+def event_time_feeders(plan: Plan, program: Program) -> set[str]:
+    """The components whose tuples can reach a bolt that reads event time."""
+    feeders: set[str] = set()
+    for name, component in reversed(list(plan.components.items())):
+        if name in feeders or reads_event_time(program, name):
+            feeders.update(edge.source for edge in component.inputs)
+    return feeders

@@ -43,7 +43,7 @@ class TaskContext:
         self.incarnation = executor.origin.manifest.incarnation
         self.restored_epoch = executor.origin.manifest.epoch
         self.key_groups = owned_groups(self.task_index, self.task_count)
-        self.feeds_event_time = reach.feeds_event_time(placement.plan, executor.program, self.component)
+        self.feeds_event_time = self.component in reach.event_time_feeders(placement.plan, executor.program)
         self.now = executor.host.wall_clock
         self.batch_hint = partial(executor.gate.batch_rows, in_frames=True)
 

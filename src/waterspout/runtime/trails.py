@@ -7,18 +7,19 @@ nothing of the slower ones. But order holds along each trail of tasks, and so ti
 from waterspout.core.placement import Placement
 from waterspout.core.watermarks import Trail, Upstream
 from waterspout.model.plan import Plan, Program
-from waterspout.model.reach import feeds_event_time, reads_event_time
+from waterspout.model.reach import event_time_feeders, reads_event_time
 
 MOST_TRAILS = 4096
 
 
 def trail_keepers(plan: Plan, program: Program) -> set[str]:
     """The bolts that tell their emits apart by the trail of the input. At all other components, trails begin."""
+    feeders = event_time_feeders(plan, program)
     keepers: set[str] = set()
     counts: dict[str, int] = {}
     for name, component in plan.components.items():
         count = component.tasks * sum(counts[source] for source in {edge.source for edge in component.inputs})
-        if 0 < count <= MOST_TRAILS and not reads_event_time(program, name) and feeds_event_time(plan, program, name):
+        if 0 < count <= MOST_TRAILS and not reads_event_time(program, name) and name in feeders:
             keepers.add(name)
         counts[name] = count if name in keepers else component.tasks
     return keepers
